@@ -1,0 +1,23 @@
+//! The compiled form of an expression.
+
+use std::sync::Arc;
+
+use crate::Term;
+use crate::functions::Function;
+use crate::pattern::Pattern;
+
+#[derive(Debug, Clone)]
+pub(crate) enum Node {
+    /// A string. `true` and `false` are strings too.
+    Text(Box<str>),
+    Number(Term<'static>),
+    /// An index into the expression's variables.
+    Variable(usize),
+    Array(Vec<Node>),
+    Call {
+        function: &'static Function,
+        args: Vec<Node>,
+        /// The second argument, compiled, when it is a literal regular expression.
+        pattern: Option<Arc<Pattern>>,
+    },
+}
