@@ -1,0 +1,1 @@
+"""Real brokers, clients and databases, and scripted models and endpoints, all on loopback."""
