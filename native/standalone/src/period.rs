@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 /// It is written back as it was given.
@@ -21,6 +21,10 @@ impl Period {
             _ => format!("{hours}h"),
         };
         Self { spelling: spelling.into(), length: Duration::from_secs(hours * 3600) }
+    }
+
+    pub fn as_milliseconds<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_u64(self.length.as_millis().try_into().unwrap_or(u64::MAX))
     }
 }
 

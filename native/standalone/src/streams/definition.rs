@@ -20,6 +20,7 @@ pub struct Stream {
     pub is_lastvalue: bool,
     pub key_expression: String,
     // In EMQX the rest do not bind what the agent's tools read, so here they are only kept.
+    #[serde(serialize_with = "Period::as_milliseconds")]
     data_retention_period: Period,
     limits: Limits,
     read_max_unacked: NonZeroU32,

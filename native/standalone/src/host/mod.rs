@@ -19,6 +19,9 @@ use crate::providers::Providers;
 use crate::store::{self, Area, Store};
 use crate::streams::Streams;
 
+#[cfg(test)]
+mod tests;
+
 /// A lane waits while one of its messages is journaled, so there are more of them than threads.
 const LANES: usize = 16;
 
