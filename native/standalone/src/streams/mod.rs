@@ -48,7 +48,7 @@ impl Streams {
     }
 
     pub async fn config(&self) -> Result<Config, HostError> {
-        self.store.read(|view| config(view)).await
+        self.store.read(config).await
     }
 
     /// Replaces the given fields and keeps the others.
