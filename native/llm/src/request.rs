@@ -19,7 +19,7 @@ pub struct Provider {
     pub anthropic_version: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProviderKind {
     #[default]
@@ -31,7 +31,24 @@ pub enum ProviderKind {
 /// The operator's corrections for a server that is not quite compatible.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Dialect {}
+pub struct Dialect {
+    /// Send the output limit as `max_tokens` instead of `max_completion_tokens`, which some servers
+    /// silently ignore. For providers of type `openai`.
+    pub use_max_tokens: bool,
+    /// Top-level request fields that are never sent, such as `stream_options`, `temperature` or
+    /// `cache_control`.
+    pub omit_fields: Vec<String>,
+    /// JSON Schema keywords that are left out of the tools shown to the model, such as `minLength`.
+    /// Arguments are still checked against the whole schema.
+    pub omit_schema_keywords: Vec<String>,
+    /// Do not send the model's earlier reasoning text back to it. For providers of type `openai`.
+    pub omit_reasoning: bool,
+    /// Send every tool call id as nine letters or digits, unique in its conversation.
+    pub short_call_ids: bool,
+    /// Never send a user message directly after another, or after a tool result. For providers of
+    /// type `openai`.
+    pub alternate_roles: bool,
+}
 
 pub struct Request<'a> {
     pub model: &'a str,
@@ -60,7 +77,7 @@ pub struct Options {
     pub tool_choice: Option<ToolChoice>,
     pub reasoning_effort: Option<String>,
     /// Further top-level fields of the request. They cannot replace the model, the conversation,
-    /// the tools or `stream`.
+    /// the tools or `stream`. An object is merged into a field of ours, and `null` removes one.
     pub extra: Map<String, Value>,
 }
 
