@@ -83,6 +83,11 @@ class Emqx(Broker):
     def stop_plugin(self) -> None:
         self.core.put(f"/plugins/{self.plugin}/stop")
 
+    def plugin_status(self) -> Json:
+        """The plugin's `status` on this node and, while it runs, its `health_status`."""
+        nodes = self.core.get(f"/plugins/{self.plugin}")["running_status"]
+        return next((status for status in nodes if status["node"] == self.node), {})
+
     def await_plugin(self, name: str) -> None:
         """Waits until this plugin, however it came to be installed, is running and healthy."""
         self._installed = name
@@ -114,13 +119,12 @@ class Emqx(Broker):
     def _plugin_is_healthy(self) -> bool:
         if self.api.status("/providers") != 200:
             return False
-        health = self.core.get(f"/plugins/{self.plugin}").get("health_status", {})
-        return bool(health.get("status") == "ok")
+        return bool(self.plugin_status().get("health_status", {}).get("status") == "ok")
 
     def _run(self, *arguments: str) -> str:
         done = subprocess.run(
             [self.folder / "bin/emqx", *arguments],
-            env=self._environment(),
+            env=self._environment() | {"ERL_FLAGS": "-kernel inet_dist_use_interface {127,0,0,1}"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
