@@ -179,3 +179,38 @@ fn capacity(request: &Request, turns: &[Turn]) -> usize {
         request.tools.iter().map(|tool| text(&tool.description) + tool.parameters.get().len());
     2 * SYNTAX + text(request.instructions) + turns.chain(tools).sum::<usize>()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::adapter::Adapter;
+    use crate::anthropic::Messages;
+    use crate::openai::Chat;
+    use crate::openai_response::Responses;
+    use crate::{Dialect, Options};
+
+    #[test]
+    fn the_buffer_that_holds_an_image_never_grows() {
+        let images = [Image {
+            id: ".photo".into(),
+            mime_type: "image/png".into(),
+            base64: "A".repeat(500_000).into(),
+        }];
+        let turns = [Turn::User(Content { text: r#"{"photo":"Image .photo"}"#, images: &images })];
+        let options = &Options { max_tokens: Some(2048), ..Options::default() };
+        let request = Request {
+            model: "m",
+            instructions: "Look.",
+            messages: &[],
+            tools: &[],
+            options,
+            idle_timeout: Duration::MAX,
+        };
+        for write in [Chat::write, Responses::write, Messages::write] {
+            let body = write(&request, &turns, Quirks { dialect: &Dialect::default(), fixes: &[] });
+            assert_eq!(body.capacity(), capacity(&request, &turns));
+        }
+    }
+}

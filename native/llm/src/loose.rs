@@ -147,6 +147,7 @@ pub(crate) use objects;
 pub struct ObjectVisitor<T>(pub PhantomData<T>);
 
 #[derive(Deserialize)]
+#[serde(transparent)]
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'a, T: Object<'a>> Visitor<'a> for ObjectVisitor<T> {
