@@ -1,0 +1,108 @@
+%% The functions of the native library, which `native/nif' implements.
+-module(emqx_agent_nif).
+
+-export([load/0]).
+-export([start/4, stop/1, configure/2, health/1, import_legacy/2, resume/1]).
+-export([wants/2, accept/4, notify/3, standing/2, permits/4, request/3]).
+-export([set_listeners/2, add_listener/2, definitions_changed/1, set_peers/2, peer_message/3]).
+-export([confirm/2, reply/2]).
+
+-export_type([agent/0, ticket/0, standing/0, client/0, sender/0, verdict/0, answer/0]).
+
+-type agent() :: reference().
+-type ticket() :: reference().
+-type standing() :: operator | device.
+-type client() :: {
+    Id :: binary(),
+    Username :: binary() | undefined,
+    IsSuperuser :: boolean(),
+    IsAuthenticated :: boolean(),
+    TcpAddress :: inet:ip_address() | undefined
+}.
+-type sender() :: client() | standing().
+-type verdict() :: ignored | taken | {pending, ticket()} | refused | forbidden.
+-type answer() :: {ok, term()} | {error, atom() | binary()}.
+-type processes() :: #{host := pid(), publishers := [pid(), ...], peers := pid(), reporter := pid()}.
+
+-define(NATIVE, erlang:nif_error(not_loaded)).
+
+%% Not an `-on_load' function: a reinstall loads this module while its old code still holds a
+%% library, and the VM would ask that library to upgrade. The file's name holds a hash of its
+%% content, because the system's loader never reads one path twice.
+-spec load() -> ok | {error, binary()}.
+load() ->
+    [Architecture | _] = string:split(erlang:system_info(system_architecture), "-"),
+    Folder = filename:join([filename:dirname(code:which(?MODULE)), "..", "priv", "native"]),
+    case filelib:wildcard("emqx_agent_nif-" ++ Architecture ++ "-*.so", Folder) of
+        [File] ->
+            _ = code:purge(?MODULE),
+            case erlang:load_nif(filename:join(Folder, filename:rootname(File)), 0) of
+                ok -> ok;
+                {error, {reload, _}} -> ok;
+                {error, {_, Text}} -> {error, unicode:characters_to_binary(Text)}
+            end;
+        _ ->
+            {error, iolist_to_binary(["this package has no library for ", Architecture])}
+    end.
+
+-spec start(Config :: map(), node(), DataDir :: binary(), processes()) ->
+    {ok, agent()} | {error, binary()}.
+start(_Config, _Node, _DataDir, _Processes) -> ?NATIVE.
+
+%% Drains the agent and joins its threads. Afterwards the other functions do nothing.
+-spec stop(agent()) -> ok.
+stop(_Agent) -> ?NATIVE.
+
+-spec configure(agent() | undefined, Config :: map()) -> ok | {error, binary()}.
+configure(_Agent, _Config) -> ?NATIVE.
+
+-spec health(agent()) -> ok | {error, binary()}.
+health(_Agent) -> ?NATIVE.
+
+-spec import_legacy(agent(), Config :: map()) -> {ok, map() | undefined} | {error, binary()}.
+import_legacy(_Agent, _Config) -> ?NATIVE.
+
+-spec resume(agent()) -> ok.
+resume(_Agent) -> ?NATIVE.
+
+-spec wants(agent(), Topic :: binary()) -> boolean().
+wants(_Agent, _Topic) -> ?NATIVE.
+
+-spec accept(agent(), Message :: map(), sender(), Depth :: non_neg_integer()) -> verdict().
+accept(_Agent, _Message, _Sender, _Depth) -> ?NATIVE.
+
+%% Sends the caller one of the two terms once the ticket's event is journaled or lost. One process
+%% gets them in the order of its calls.
+-spec notify(ticket(), IfKept :: term(), IfLost :: term()) -> ok.
+notify(_Ticket, _IfKept, _IfLost) -> ?NATIVE.
+
+-spec standing(agent(), sender()) -> standing().
+standing(_Agent, _Sender) -> ?NATIVE.
+
+-spec permits(agent(), client(), publish | subscribe, Topic :: binary()) -> boolean().
+permits(_Agent, _Client, _Action, _Topic) -> ?NATIVE.
+
+%% After `ok', the caller gets `{Tag, Status, Headers, Body}'.
+-spec request(agent(), Tag :: reference(), Request :: map()) -> ok | error.
+request(_Agent, _Tag, _Request) -> ?NATIVE.
+
+-spec set_listeners(agent(), Filters :: [binary()]) -> ok.
+set_listeners(_Agent, _Filters) -> ?NATIVE.
+
+-spec add_listener(agent(), Filter :: binary()) -> ok.
+add_listener(_Agent, _Filter) -> ?NATIVE.
+
+-spec definitions_changed(agent()) -> ok.
+definitions_changed(_Agent) -> ?NATIVE.
+
+-spec set_peers(agent(), [node()]) -> ok.
+set_peers(_Agent, _Nodes) -> ?NATIVE.
+
+-spec peer_message(agent(), node(), binary()) -> ok.
+peer_message(_Agent, _Node, _Message) -> ?NATIVE.
+
+-spec confirm(Batch :: reference(), Outcomes :: [ok | binary()]) -> ok.
+confirm(_Batch, _Outcomes) -> ?NATIVE.
+
+-spec reply(Call :: reference(), answer()) -> ok.
+reply(_Call, _Answer) -> ?NATIVE.

@@ -1,0 +1,119 @@
+%% The two tables that every node shares. Their keys and values mean nothing here.
+-module(emqx_agent_store).
+
+-behaviour(emqx_db_backup).
+
+-export([open/0, read/2, scan/4, write/3]).
+-export([backup_tables/0, on_backup_table_imported/2]).
+%% Transactions, which a replicant sends to a core node.
+-export([commit/3, rewrite/1]).
+
+-define(SHARD, emqx_agent_shard).
+-define(DEFINITIONS, emqx_agent_definitions).
+-define(STATE, emqx_agent_state).
+-define(REPLICATION_TIMEOUT, 15000).
+
+-type table() :: definitions | state.
+%% `undefined' stands for an absent key.
+-type entry() :: {binary(), binary() | undefined}.
+
+%% From here on, the caller gets a `mnesia_table_event' for each change of a definition.
+-spec open() -> ok.
+open() ->
+    ok = create(?DEFINITIONS, disc_copies),
+    ok = create(?STATE, rocksdb_copies),
+    ok = mria:wait_for_tables([?DEFINITIONS, ?STATE]),
+    case mnesia:subscribe({table, ?DEFINITIONS, simple}) of
+        {ok, _} -> ok;
+        {error, {already_exists, _}} -> ok
+    end.
+
+create(Name, Storage) ->
+    mria:create_table(Name, [
+        {type, ordered_set},
+        {rlog_shard, ?SHARD},
+        {storage, Storage},
+        {record_name, Name},
+        {attributes, [key, value]}
+    ]).
+
+-spec read(table(), binary()) -> emqx_agent_nif:answer().
+read(Table, Key) ->
+    view(Table, fun(Name) -> value(mnesia:dirty_read(Name, Key)) end).
+
+-spec scan(table(), binary(), binary(), non_neg_integer()) -> emqx_agent_nif:answer().
+scan(Table, Prefix, After, Limit) when After < Prefix ->
+    view(Table, fun(Name) -> entries(Name, Prefix, Prefix, Limit) end);
+scan(Table, Prefix, After, Limit) ->
+    view(Table, fun(Name) -> entries(Name, mnesia:dirty_next(Name, After), Prefix, Limit) end).
+
+entries(Name, Key, Prefix, Limit) when Limit > 0, binary_part(Key, 0, byte_size(Prefix)) =:= Prefix ->
+    Found = [{Key, Value} || {_, _, Value} <- mnesia:dirty_read(Name, Key)],
+    Found ++ entries(Name, mnesia:dirty_next(Name, Key), Prefix, Limit - length(Found));
+entries(_Name, _Key, _Prefix, _Limit) ->
+    [].
+
+%% Mnesia announces a change before it applies it. The lock waits for the whole transaction.
+view(definitions, Read) ->
+    outcome(
+        mria:ro_transaction(?SHARD, fun() ->
+            ok = mnesia:read_lock_table(?DEFINITIONS),
+            {ok, Read(?DEFINITIONS)}
+        end)
+    );
+view(state, Read) ->
+    {ok, Read(?STATE)}.
+
+-spec write(table(), entry() | undefined, [entry()]) -> emqx_agent_nif:answer().
+write(definitions, Condition, Changes) ->
+    flush(transaction(fun ?MODULE:commit/3, [?DEFINITIONS, Condition, Changes]));
+write(state, Condition, Changes) ->
+    transaction(fun ?MODULE:commit/3, [?STATE, Condition, Changes]).
+
+transaction(Function, Args) ->
+    outcome(mria:sync_transaction(?SHARD, Function, Args, ?REPLICATION_TIMEOUT)).
+
+outcome({atomic, Answer}) -> Answer;
+outcome({aborted, condition_failed}) -> {error, condition_failed};
+outcome(Failure) -> {error, emqx_agent_host:describe(error, Failure)}.
+
+%% Mnesia buffers the log of a `disc_copies' table for seconds, and a kill would lose it.
+flush({ok, _} = Answer) ->
+    Cores = lists:usort([node() | mria_membership:running_core_nodelist()]),
+    case lists:member({ok, ok}, erpc:multicall(Cores, mnesia, sync_log, [], 3000)) of
+        true -> Answer;
+        false -> {error, <<"the change was made, but could not be written to disk">>}
+    end;
+flush(Error) ->
+    Error.
+
+-spec commit(atom(), entry() | undefined, [entry()]) -> {ok, ok}.
+commit(Name, {Key, Expected}, Changes) ->
+    value(mnesia:read(Name, Key, write)) =:= Expected orelse mnesia:abort(condition_failed),
+    commit(Name, undefined, Changes);
+commit(Name, undefined, Changes) ->
+    Apply = fun
+        ({Key, undefined}) -> mnesia:delete({Name, Key});
+        ({Key, Value}) -> mnesia:write({Name, Key, Value})
+    end,
+    {ok, lists:foreach(Apply, Changes)}.
+
+value([{_, _, Value}]) -> Value;
+value([]) -> undefined.
+
+%% EMQX also asks a plugin that is installed but has never started.
+-spec backup_tables() -> {binary(), [atom()]}.
+backup_tables() ->
+    {<<"emqx_agent">>, [Name || Name <- mnesia:system_info(tables), Name =:= ?DEFINITIONS]}.
+
+%% A restore bypasses the table's subscribers. Writing every record again reaches them on all nodes.
+-spec on_backup_table_imported(atom(), map()) -> ok | {error, atom() | binary()}.
+on_backup_table_imported(Name, _Options) ->
+    case flush(transaction(fun ?MODULE:rewrite/1, [Name])) of
+        {ok, _} -> ok;
+        {error, _} = Error -> Error
+    end.
+
+-spec rewrite(atom()) -> {ok, ok}.
+rewrite(Name) ->
+    {ok, lists:foreach(fun mnesia:write/1, mnesia:match_object(Name, {Name, '_', '_'}, write))}.

@@ -1,0 +1,23 @@
+//! The boundary between the Erlang shell and the core: terms in, terms out, and the start and stop
+//! of the runtime. `erlang_src/emqx_agent_nif.erl` has the types of its functions.
+//!
+//! The library stays mapped after an uninstall, so nothing is kept in statics.
+
+mod access;
+mod call;
+mod host;
+mod inbound;
+mod instance;
+mod json;
+mod message;
+mod outbox;
+mod pace;
+mod rest;
+mod term;
+mod ticket;
+
+/// Most memory is allocated on one thread and freed on another, at which glibc is slow.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+rustler::init!("emqx_agent_nif");

@@ -1,0 +1,87 @@
+//! Atoms, and the conversions that several modules need.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use rustler::{Atom, Binary, Decoder, Encoder, Env, NewBinary, NifResult, Term};
+
+pub mod atoms {
+    rustler::atoms! {
+        ok, error, undefined, null,
+        id, qos, from, flags, headers, topic, payload, timestamp, retain, dup,
+        username, peername, protocol, proto_ver, client_attrs, properties,
+        response_topic = "Response-Topic",
+        correlation_data = "Correlation-Data",
+        content_type = "Content-Type",
+        user_property = "User-Property",
+        device, operator, report,
+        ignored, taken, pending, refused, forbidden,
+        call, publish, send, log, alarm, info, warning,
+        provider, providers, read, scan, write, definitions, state,
+        stream_kind, stream_write, stream_read, stream_delete,
+        condition_failed, disabled, not_found,
+    }
+}
+
+/// Encodes as a binary, which a bare slice does not.
+pub struct Bin<'a>(pub &'a [u8]);
+
+impl Encoder for Bin<'_> {
+    fn encode<'a>(&self, env: Env<'a>) -> Term<'a> {
+        NewBinary::from_slice(env, self.0).into()
+    }
+}
+
+/// An `Option` whose `None` is `undefined`.
+pub struct Maybe<T>(pub Option<T>);
+
+impl<T: Encoder> Encoder for Maybe<T> {
+    fn encode<'a>(&self, env: Env<'a>) -> Term<'a> {
+        self.0.as_ref().map_or_else(|| atoms::undefined().encode(env), |value| value.encode(env))
+    }
+}
+
+impl<'a, T: Decoder<'a>> Decoder<'a> for Maybe<T> {
+    fn decode(term: Term<'a>) -> NifResult<Self> {
+        Ok(Self(if atoms::undefined() == term { None } else { Some(term.decode()?) }))
+    }
+}
+
+/// A binary or an atom, as text. EMQX lets clients send invalid UTF-8, which is replaced.
+pub struct Text<'a>(pub Cow<'a, str>);
+
+impl<'a> Decoder<'a> for Text<'a> {
+    fn decode(term: Term<'a>) -> NifResult<Self> {
+        Ok(Self(match Binary::from_term(term) {
+            Ok(binary) => match str::from_utf8(binary.as_slice()) {
+                Ok(text) => text.into(),
+                Err(_) => String::from_utf8_lossy(binary.as_slice()),
+            },
+            Err(_) => term.atom_to_string()?.into(),
+        }))
+    }
+}
+
+impl From<Text<'_>> for String {
+    fn from(text: Text<'_>) -> Self {
+        text.0.into_owned()
+    }
+}
+
+pub fn bytes(binary: Binary) -> Bytes {
+    Bytes::copy_from_slice(&binary)
+}
+
+pub fn pairs(pairs: Vec<(Text, Text)>) -> Vec<(String, String)> {
+    pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
+}
+
+/// The value of a map's key, unless it is absent, `undefined` or of another type.
+pub fn field<'a, T: Decoder<'a>>(map: Term<'a>, key: Atom) -> Option<T> {
+    map.map_get(key).and_then(Maybe::decode).ok()?.0
+}
+
+/// `ok`, or `{error, Text}`.
+pub fn outcome(env: Env, result: Result<(), String>) -> Term {
+    result.map_or_else(|text| env.error_tuple(text), |()| atoms::ok().encode(env))
+}
