@@ -85,6 +85,7 @@ environment(Folder) ->
     Number = integer_to_list(free_port() - ?DISTRIBUTION_BASE),
     Bind = fun() -> "127.0.0.1:" ++ integer_to_list(free_port()) end,
     [
+        {"ERL_FLAGS", "-kernel inet_dist_use_interface {127,0,0,1}"},
         {"EMQX_NODE__NAME", "agent" ++ Number ++ "@127.0.0.1"},
         {"EMQX_NODE__COOKIE", binary_to_list(binary:encode_hex(crypto:strong_rand_bytes(16)))},
         {"EMQX_NODE__DATA_DIR", filename:join(Folder, "data")},
