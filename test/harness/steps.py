@@ -14,7 +14,7 @@ def publish(tool: Tool, payload: Json, topic: str = "out", **fields: Json) -> Js
     return call_tool(tool, {"topic": topic, "payload": payload}, **fields)
 
 
-def llm_loop(model: Model, *tools: Tool, **fields: Json) -> Json:
+def llm_loop(model: Model, /, *tools: Tool, **fields: Json) -> Json:
     """Shows the model the event as `event`, and stores its answer at `$.answer`."""
     step = {
         "id": "ask",

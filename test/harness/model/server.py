@@ -11,7 +11,6 @@ from harness.names import unique
 from harness.wait import Gate, Inbox
 
 KINDS = ("openai", "openai_response", "anthropic")
-EVENT_STREAM = {"content-type": "text/event-stream"}
 
 
 class Format(NamedTuple):
@@ -34,6 +33,10 @@ def failure(
     error = {"message": message, "type": code or "api_error", "code": code or None}
     headers = {} if retry_after is None else {"retry-after": f"{retry_after:g}"}
     return Response.json({"type": "error", "error": error}, status, headers)
+
+
+def raw_stream(*parts: bytes | Gate, cut: bool = False) -> Response:
+    return Response(200, parts, {"content-type": "text/event-stream"}, cut=cut)
 
 
 class Model(Script[Prompt, Reply | Response]):
@@ -75,8 +78,8 @@ class Model(Script[Prompt, Reply | Response]):
         self.prompts.put(prompt)
         if isinstance(answer, Response):
             return answer
-        body = [*wire.stream(answer), *(() if answer.cut else wire.ending(answer))]
-        return Response(200, body, EVENT_STREAM, cut=answer.cut)
+        ending = () if answer.cut else wire.ending(answer)
+        return raw_stream(*wire.stream(answer), *ending, cut=answer.cut)
 
     def _refuse(self, flaw: str, request: Request) -> Response:
         self.flaws.append(f"{flaw}: {request.body!r:.2000}")
