@@ -53,9 +53,9 @@ def test_ending_without_the_result_goes_back_to_the_model(agent, any_model):
 @pytest.mark.parametrize(
     ("mistake", "code"),
     [
-        (lambda tool: calls(tool.function, {"topic": 1}), "too_many_corrections"),
-        (lambda _: calls("no_such_tool", {}), "too_many_corrections"),
-        (lambda _: set_result({"level": 99}), "too_many_corrections"),
+        (lambda tool: calls(tool.function, {"topic": 1}), "invalid_tool_call"),
+        (lambda _: calls("no_such_tool", {}), "invalid_tool_call"),
+        (lambda _: set_result({"level": 99}), "invalid_tool_call"),
         (lambda _: says("I would rather chat."), "missing_set_result"),
     ],
     ids=["arguments", "tool", "result", "no-result"],

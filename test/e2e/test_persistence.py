@@ -192,5 +192,6 @@ def test_a_key_that_cannot_be_computed_fails_the_run(agent, model):
 
     failed = pipeline.fail({})
 
+    assert failed["code"] == "invalid_key"
     assert "event.serial" in failed["reason"]
     assert model.prompts.all == []

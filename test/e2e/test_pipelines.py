@@ -122,7 +122,7 @@ def test_on_error_continue_stores_the_error_and_goes_on(agent, out):
 def test_writing_beneath_a_value_that_is_no_object_ends_the_run_visibly(agent, out):
     pipeline = agent.pipeline(publish(out, 1, result_path="$.event.sent"))
 
-    assert "$.event" in pipeline.fail(b"7")["reason"]
+    assert pipeline.fail(b"7")["code"] == "invalid_result_path"
 
 
 @pytest.mark.parametrize(

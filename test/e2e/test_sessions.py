@@ -143,7 +143,7 @@ def test_a_request_past_the_queues_bound_is_refused(agent, model, session):
         session.request(iid, iid=iid, persistent=True)
 
     refusal = session.expect("error")
-    assert (refusal["iid"], refusal["code"]) == ("one too many", "overloaded")
+    assert (refusal["iid"], refusal["code"]) == ("one too many", "queue_full")
     thinking.open()
     assert [session.expect("final")["iid"] for _ in range(3)] == ["running", "first", "second"]
 
@@ -156,7 +156,11 @@ def test_stop_ends_the_running_and_the_queued_requests(agent, model, session):
 
     session.send({"type": "stop"})
 
-    assert {session.expect("error")["iid"] for _ in range(2)} == {"running", "queued"}
+    errors = [session.expect("error") for _ in range(2)]
+    assert {(e["iid"], e["code"]) for e in errors} == {
+        ("running", "stopped"),
+        ("queued", "stopped"),
+    }
     eventually(lambda: agent.api.status(session.path) == 404, "the session to end")
 
 
@@ -197,7 +201,7 @@ def test_a_first_request_without_a_field_gets_an_error_that_names_it(session, fi
 def test_a_malformed_frame_gets_an_error_that_names_the_field(model, session, change, named):
     error = session.ask("hello", **change)
 
-    assert (error["type"], error["code"]) == ("error", "invalid_request")
+    assert (error["type"], error["code"]) == ("error", "invalid_frame")
     assert named in error["reason"]
     assert model.prompts.all == []
 
