@@ -22,9 +22,13 @@ pub fn base64_encode<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
 }
 
 pub fn base64_decode<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
-    let mut digits = call.bytes(0)?.to_vec();
-    digits.retain(|byte| !b" \t\r\n".contains(byte));
-    chosen_base64(call).decode(digits).map(Term::from).map_err(|_| call.wrong(0, "base64"))
+    let bytes = decode(&chosen_base64(call), call.bytes(0)?);
+    bytes.map(Term::from).ok_or_else(|| call.wrong(0, "base64"))
+}
+
+fn decode(base64: &GeneralPurpose, text: &[u8]) -> Option<Vec<u8>> {
+    let digits: Vec<_> = text.iter().copied().filter(|byte| !b" \t\r\n".contains(byte)).collect();
+    base64.decode(digits).ok()
 }
 
 /// EMQX ignores the options that it does not know.
@@ -55,7 +59,7 @@ pub fn json_value<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
 /// The signature is not checked.
 pub fn jwt_value<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
     let claims = match call.text(0)?.splitn(4, '.').collect::<Vec<_>>()[..] {
-        [_, claims, _] => base64(&alphabet::URL_SAFE, false).decode(claims).ok(),
+        [_, claims, _] => decode(&base64(&alphabet::URL_SAFE, false), claims.as_bytes()),
         _ => None,
     };
     field(call, &claims.ok_or_else(|| call.wrong(0, "a JWT"))?)

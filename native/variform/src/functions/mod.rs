@@ -37,7 +37,7 @@ pub(crate) enum Body {
 
 impl Function {
     pub fn named(name: &str) -> Result<&'static Function, Error> {
-        let short = name.strip_prefix("emqx_variform_bif.").unwrap_or(name);
+        let short = name.strip_prefix("emqx_variform_bif.").unwrap_or(name).trim_end_matches('.');
         let function = FUNCTIONS.iter().find(|function| function.name == short);
         function.ok_or_else(|| Error::UnknownFunction(name.into()))
     }

@@ -57,7 +57,8 @@ pub fn trim<'a>(call: &Call<'_, 'a>, side: Side) -> Outcome<'a> {
         .map(|(start, cluster)| start..start + cluster.len());
     let Some(first) = kept.next() else { return Ok(Term::EMPTY) };
     let start = if side == Side::Trailing { 0 } else { first.start };
-    let end = if side == Side::Leading { text.len() } else { kept.last().unwrap_or(first).end };
+    let end =
+        if side == Side::Leading { text.len() } else { kept.next_back().unwrap_or(first).end };
     Ok(text[start..end].to_owned().into())
 }
 
