@@ -1,9 +1,10 @@
 use emqx_agent_postgres::ErrorKind::{OutcomeUnknown, Rejected, Unavailable};
+use emqx_agent_postgres::Query;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use crate::relay::Relay;
-use crate::support::{Database, assert_fails};
+use crate::support::{Database, LIMIT, assert_fails};
 
 const SLEEPING: &str = "wait_event = 'PgSleep'";
 const SLOW_INSERT: &str = "insert into t select 1 from pg_sleep(600)";
@@ -85,6 +86,18 @@ async fn a_session_that_ended_while_idle_is_replaced() {
 }
 
 #[tokio::test]
+async fn a_link_that_fell_silent_during_a_long_rest_is_replaced() {
+    let db = with_table().await;
+    let relay = Relay::start("127.0.0.1:0").await;
+    let far = db.with(|config| config.server = relay.address.clone());
+    far.execute("insert into t values (1)").await;
+    relay.forget_links();
+    tokio::time::sleep(std::time::Duration::from_millis(5100)).await;
+    far.execute("insert into t values (2)").await;
+    assert_eq!(db.value("select sum(n) from t", Value::Null).await, 3);
+}
+
+#[tokio::test]
 async fn a_write_that_is_cut_off_has_an_unknown_outcome_and_the_pool_recovers() {
     let db = with_table().await;
     let relay = Relay::start("127.0.0.1:0").await;
@@ -141,4 +154,18 @@ async fn a_pool_opens_at_most_its_size_and_closes_when_dropped() {
     db.await_sessions("true", 2).await;
     drop(small);
     db.await_sessions("true", 0).await;
+}
+
+#[tokio::test]
+async fn a_call_in_another_task_outlives_the_pool_that_it_came_from() {
+    let db = Database::shared();
+    let pool = db.pool.clone();
+    let call = tokio::spawn(async move {
+        let query = Query::compile("select pg_sleep(0.05)")?;
+        pool.check().await?;
+        pool.describe(&query).await?;
+        pool.run(&query, &Value::Null, LIMIT, true).await
+    });
+    drop(db);
+    assert_eq!(call.await.unwrap().unwrap()["row_count"], 1);
 }

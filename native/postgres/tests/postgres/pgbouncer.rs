@@ -46,3 +46,15 @@ async fn queries_with_different_custom_types_settle_on_one_connection() {
     sessions.dedup();
     assert_eq!(sessions.len(), 2);
 }
+
+#[tokio::test]
+async fn a_read_copes_with_a_new_column_of_a_type_not_met_before() {
+    let db = Database::create().await;
+    db.execute(CUSTOM_TYPES).await;
+    db.execute("create table t as select null::spot as at").await;
+    let bounced = db.behind_pgbouncer();
+    bounced.read("select * from t").await.unwrap();
+    db.execute("alter table t add mood mood default 'calm'").await;
+    let result = bounced.read("select * from t").await.unwrap();
+    assert_eq!(result["rows"], json!([{"at": null, "mood": "calm"}]));
+}
