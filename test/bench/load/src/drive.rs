@@ -1,0 +1,127 @@
+//! One round: numbered events go in, a fixed number at a time, and each must give its result.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use memchr::memmem::Finder;
+use serde::{Deserialize, Serialize};
+
+use crate::mqtt::{Client, FAILURE, PUBACK, PUBLISH};
+
+#[derive(Deserialize)]
+pub struct Round {
+    port: u16,
+    topic: String,
+    qos: u8,
+    /// The members of each event that follow `n`, its number, and `device`, one of a thousand.
+    members: String,
+    first_number: usize,
+    result_topic: String,
+    /// Texts that each result must hold, besides its event's `n`.
+    expected: Vec<String>,
+    in_flight: usize,
+    /// No event is sent after this long, or after `max_runs` of them.
+    duration_ms: u64,
+    max_runs: usize,
+    /// The round fails when the broker is silent for this long.
+    patience_ms: u64,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    runs: usize,
+    elapsed_us: u128,
+    p50_us: u128,
+    p99_us: u128,
+}
+
+pub async fn run(round: &Round) -> Result<Report> {
+    let mut subscriber = Client::connect(round.port, "bench-subscriber").await?;
+    subscriber.subscribe(&round.result_topic).await?;
+    let mut publisher = Client::connect(round.port, "bench-publisher").await?;
+    let mut ledger = Ledger::new(round);
+    let mut unacknowledged = 0;
+    let start = Instant::now();
+    loop {
+        if start.elapsed() < Duration::from_millis(round.duration_ms) {
+            while ledger.open().max(unacknowledged) < round.in_flight
+                && let Some(event) = ledger.next_event()
+            {
+                publisher.publish(&round.topic, round.qos, event.as_bytes());
+                unacknowledged += usize::from(round.qos > 0);
+            }
+            publisher.flush().await?;
+        }
+        if ledger.open() + unacknowledged == 0 {
+            return ledger.report(start.elapsed());
+        }
+        tokio::select! {
+            received = subscriber.receive() => received?,
+            received = publisher.receive() => received?,
+            () = tokio::time::sleep(Duration::from_millis(round.patience_ms)) => {
+                bail!("{} of {} events gave no result", ledger.open(), ledger.sent.len());
+            }
+        }
+        while let Some(result) = subscriber.take(PUBLISH)? {
+            ledger.settle(&result).with_context(|| format!("wrong result: {result:?}"))?;
+        }
+        while let Some(ack) = publisher.take(PUBACK)? {
+            ensure!(ack.get(2).is_none_or(|&code| code < FAILURE), "an event was refused: {ack:?}");
+            unacknowledged -= 1;
+        }
+    }
+}
+
+/// Which events have had their result.
+struct Ledger<'a> {
+    round: &'a Round,
+    number: Finder<'static>,
+    expected: Vec<Finder<'a>>,
+    /// When each event was sent, until its result arrives.
+    sent: Vec<Option<Instant>>,
+    latencies: Vec<Duration>,
+}
+
+impl<'a> Ledger<'a> {
+    fn new(round: &'a Round) -> Self {
+        Self {
+            round,
+            number: Finder::new(r#""n":"#),
+            expected: round.expected.iter().map(Finder::new).collect(),
+            sent: Vec::new(),
+            latencies: Vec::new(),
+        }
+    }
+
+    fn open(&self) -> usize {
+        self.sent.len() - self.latencies.len()
+    }
+
+    fn next_event(&mut self) -> Option<String> {
+        (self.sent.len() < self.round.max_runs).then(|| {
+            let n = self.round.first_number + self.sent.len();
+            self.sent.push(Some(Instant::now()));
+            format!(r#"{{"n":{n},"device":"press-{:03}",{}}}"#, n % 1000, self.round.members)
+        })
+    }
+
+    fn settle(&mut self, result: &[u8]) -> Result<()> {
+        ensure!(self.expected.iter().all(|text| text.find(result).is_some()), "a text is missing");
+        let start = self.number.find(result).context("no number")? + self.number.needle().len();
+        let digits = result[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let n: usize = str::from_utf8(&result[start..][..digits])?.parse()?;
+        let sent =
+            n.checked_sub(self.round.first_number).and_then(|i| self.sent.get_mut(i)?.take());
+        self.latencies.push(sent.context("no event awaits it")?.elapsed());
+        Ok(())
+    }
+
+    fn report(mut self, elapsed: Duration) -> Result<Report> {
+        let runs = self.latencies.len();
+        ensure!(runs > 0, "the round was too short for one run");
+        self.latencies.sort_unstable();
+        let percentile = |p: usize| self.latencies[runs * p / 100].as_micros();
+        let elapsed_us = elapsed.as_micros();
+        Ok(Report { runs, elapsed_us, p50_us: percentile(50), p99_us: percentile(99) })
+    }
+}

@@ -1,0 +1,156 @@
+"""Runs one workload on fresh brokers, one for each side, in interleaved rounds."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cache
+
+import psutil
+
+from bench import generator
+from bench.scene import EVENT_MEMBERS, RESULT_TOPIC, Scene
+from bench.workloads import Workload
+from harness import package
+from harness.broker import Broker
+from harness.emqx import Emqx
+from harness.postgres import Postgres
+from harness.standalone import Standalone
+
+# EMQX would otherwise end the subscriber when thousands of results arrive together.
+EMQX_CONFIG = {"force_shutdown.enable": False}
+TARBALLS = {"ours": package.TARBALL, "reference": package.REFERENCE_TARBALL, "bare": None}
+SIDES = (*TARBALLS, "standalone")
+
+WARM_UP_SECONDS = 1.0
+PATIENCE_MS = 60_000
+UNLIMITED = 10**9
+
+
+@dataclass(frozen=True)
+class Round:
+    cpu_us: float
+    runs_per_second: float
+    p50_ms: float
+    p99_ms: float
+    #: The broker's resident memory at its highest.
+    peak_mb: float
+    #: How much more resident memory it holds afterwards, for each run.
+    kept_kb: float
+
+
+@dataclass
+class Result:
+    rounds: list[Round] = field(default_factory=list)
+    failure: str | None = None
+
+
+class RoundFailedError(Exception):
+    pass
+
+
+class Driver:
+    def __init__(self, workload: Workload, broker: Broker) -> None:
+        self._workload = workload
+        self._port = broker.mqtt_port
+        self._process = psutil.Process(broker.pid)
+        # Eight digits, so that all events have one length.
+        self._next_number = 10_000_000
+
+    def round(self, seconds: float, max_runs: int = UNLIMITED) -> Round:
+        workload = self._workload
+        job = {
+            "port": self._port,
+            "topic": workload.topic,
+            "qos": workload.qos,
+            "members": EVENT_MEMBERS,
+            "first_number": self._next_number,
+            "result_topic": RESULT_TOPIC,
+            "expected": workload.expected,
+            "in_flight": workload.in_flight,
+            "duration_ms": round(seconds * 1000),
+            "max_runs": max_runs,
+            "patience_ms": PATIENCE_MS,
+        }
+        cpu_before, resident = self._cpu_seconds(), [self._resident()]
+        with generator.start({"drive": job}, subprocess.PIPE) as process:
+            while True:
+                try:
+                    output, complaint = process.communicate(timeout=0.2)
+                    break
+                except subprocess.TimeoutExpired:
+                    resident.append(self._resident())
+        if process.returncode:
+            raise RoundFailedError(" ".join(complaint.split()))
+        cpu = self._cpu_seconds() - cpu_before
+        resident.append(self._resident())
+        report = json.loads(output)
+        runs = report["runs"]
+        self._next_number += runs
+        return Round(
+            cpu_us=cpu * 1e6 / runs,
+            runs_per_second=runs * 1e6 / report["elapsed_us"],
+            p50_ms=report["p50_us"] / 1e3,
+            p99_ms=report["p99_us"] / 1e3,
+            peak_mb=max(resident) / 1e6,
+            kept_kb=(resident[-1] - resident[0]) / 1e3 / runs,
+        )
+
+    def _cpu_seconds(self) -> float:
+        times = self._process.cpu_times()
+        return times.user + times.system
+
+    def _resident(self) -> int:
+        return self._process.memory_info().rss
+
+
+def measure(
+    workload: Workload, sides: Sequence[str], rounds: int, seconds: float
+) -> dict[str, Result]:
+    results = {side: Result() for side in sides}
+    with ExitStack() as stack:
+        drivers = _prepare(stack, workload, sides)
+
+        def play(side: str, one_round: Callable[[Driver], Round]) -> list[Round]:
+            try:
+                return [] if results[side].failure else [one_round(drivers[side])]
+            except RoundFailedError as error:
+                results[side].failure = str(error)
+                print(f"{side}: {error}", file=sys.stderr)
+                return []
+
+        runs = workload.runs
+        # A round in which all runs start together cannot be tried at a smaller size.
+        if runs != workload.in_flight:
+            for side in sides:
+                play(side, lambda driver: driver.round(min(seconds, WARM_UP_SECONDS)))
+        limits = (UNLIMITED, runs) if runs else (seconds, UNLIMITED)
+        for number in range(1 if runs else rounds):
+            for side in reversed(sides) if number % 2 else sides:
+                results[side].rounds += play(side, lambda driver: driver.round(*limits))
+    return results
+
+
+def _prepare(stack: ExitStack, workload: Workload, sides: Sequence[str]) -> dict[str, Driver]:
+    url = stack.enter_context(generator.server(workload.routes))
+    postgres = cache(lambda: stack.enter_context(Postgres()))
+    brokers = {side: _broker(side, workload) for side in sides}
+    for broker in brokers.values():
+        stack.callback(broker.close)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda broker: broker.start(), brokers.values()))
+    for side, broker in brokers.items():
+        if side in ("ours", "standalone"):
+            broker.configure(workload.settings)
+        if side != "bare":
+            workload.set_up(Scene(broker, url, postgres))
+    return {side: Driver(workload, broker) for side, broker in brokers.items()}
+
+
+def _broker(side: str, workload: Workload) -> Broker:
+    if side == "standalone":
+        return Standalone(package.binary("release"))
+    return Emqx(TARBALLS[side], streams=workload.streams, config=EMQX_CONFIG)

@@ -1,0 +1,90 @@
+"""Definitions in the spelling of 1.0.0, which both plugins accept: schemas and payloads as text."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from harness.agent import pipeline_definition
+from harness.api import Json
+from harness.broker import Broker
+from harness.names import unique
+from harness.postgres import Postgres
+from harness.steps import closed_object
+
+EVENT_TOPIC = "$evt/bench/press"
+PREFIX = "bench/"
+RESULT_TOPIC = f"{PREFIX}result"
+
+# The generator puts `n` and `device` before these members, which makes an event 200 bytes long.
+NOTE = "The bearing on the north side runs warm after the night shift. ".ljust(121, "-")
+EVENT_MEMBERS = f'"temperature":71.5,"running":true,"note":"{NOTE}"'
+EVENT_SCHEMA = closed_object(
+    n="integer", device="string", temperature="number", running="boolean", note="string"
+)
+VERDICT = {"verdict": "replace the bearing"}
+
+
+@dataclass
+class Scene:
+    """A broker that a workload furnishes."""
+
+    broker: Broker
+    #: The server that plays the workload's routes.
+    url: str
+    #: Starts PostgreSQL, for as long as the workload runs.
+    postgres: Callable[[], Postgres]
+
+    def tool(self, kind: str, tool_id: str | None = None, **fields: Json) -> str:
+        """Returns its reference."""
+        tool_id = tool_id or unique("tool")
+        self.broker.api.post("/tools", {"type": kind, "id": tool_id, "desc": "A tool"} | fields)
+        return f"{kind}@{tool_id}"
+
+    def publisher(self, schema: Json, tool_id: str | None = None) -> str:
+        return self.tool(
+            "message__publish", tool_id, topic_prefix=PREFIX, payload_schema=json.dumps(schema)
+        )
+
+    def getter(self, path: str, **fields: Json) -> str:
+        """The `http` tool `get`."""
+        no_query = json.dumps(closed_object())
+        return self.tool(
+            "http", "get", method="get", url=self.url + path, input_schema=no_query, **fields
+        )
+
+    def pipeline(self, *steps: Json, topic: str = EVENT_TOPIC) -> None:
+        self.broker.api.post("/pipelines", pipeline_definition(*steps, trigger={"topic": topic}))
+
+    def report(self, **members: tuple[str, Json]) -> Json:
+        """A step that publishes the event's number and these members, each a path and a schema."""
+        schema = closed_object(n="integer", **{name: kind for name, (_, kind) in members.items()})
+        payload = {"n": "$.event.n"} | {name: path for name, (path, _) in members.items()}
+        return call(self.publisher(schema), topic="result", payload=json.dumps(payload))
+
+    def model_pipeline(self, *tools: str, **fields: Json) -> None:
+        """A model step that ends in `VERDICT`, and the step that publishes it."""
+        # 1.0.0 is bound by these options, whose defaults would hold it back or fail its calls.
+        patient = dict.fromkeys(("connect_timeout", "recv_timeout", "checkout_timeout"), "120s")
+        provider = self.broker.add_provider(
+            "openai",
+            f"{self.url}/v1",
+            "key",
+            transport_options=patient | {"max_connections": 20000},
+        )
+        step = {
+            "id": "judge",
+            "type": "llm_loop",
+            "provider_name": provider,
+            "model": "scripted",
+            "instructions": "Decide what to do about the reading.",
+            "tools": list(tools),
+            "input": {"reading": "$.event"},
+            "set_result_schema": closed_object(verdict="string"),
+            "result_path": "$.answer",
+        }
+        self.pipeline(step | fields, self.report(verdict=("$.answer.verdict", "string")))
+
+
+def call(tool: str, result_path: str = "", **args: str) -> Json:
+    step = {"id": unique("step"), "type": "call_tool", "tool": tool}
+    return step | {"args": args, "result_path": result_path}
