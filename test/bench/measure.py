@@ -6,13 +6,13 @@ import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cache
 
 import psutil
 
 from bench import generator
-from bench.scene import EVENT_MEMBERS, RESULT_TOPIC, Scene
+from bench.scene import Scene
 from bench.workloads import Workload
 from harness import package
 from harness.broker import Broker
@@ -64,11 +64,8 @@ class Driver:
         workload = self._workload
         job = {
             "port": self._port,
-            "topic": workload.topic,
-            "qos": workload.qos,
-            "members": EVENT_MEMBERS,
+            **asdict(workload.traffic),
             "first_number": self._next_number,
-            "result_topic": RESULT_TOPIC,
             "expected": workload.expected,
             "in_flight": workload.in_flight,
             "duration_ms": round(seconds * 1000),
@@ -84,7 +81,7 @@ class Driver:
                 except subprocess.TimeoutExpired:
                     resident.append(self._resident())
         if process.returncode:
-            raise RoundFailedError(" ".join(complaint.split()))
+            raise RoundFailedError(complaint.strip())
         cpu = self._cpu_seconds() - cpu_before
         resident.append(self._resident())
         report = json.loads(output)

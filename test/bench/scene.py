@@ -15,12 +15,13 @@ EVENT_TOPIC = "$evt/bench/press"
 PREFIX = "bench/"
 RESULT_TOPIC = f"{PREFIX}result"
 
-# The generator puts `n` and `device` before these members, which makes an event 200 bytes long.
+# Padded so that an event, with its number and key filled in, is 200 bytes long.
 NOTE = "The bearing on the north side runs warm after the night shift. ".ljust(121, "-")
-EVENT_MEMBERS = f'"temperature":71.5,"running":true,"note":"{NOTE}"'
+EVENT = f'{{"n":<n>,"device":"press-<key>","temperature":71.5,"running":true,"note":"{NOTE}"}}'
 EVENT_SCHEMA = closed_object(
     n="integer", device="string", temperature="number", running="boolean", note="string"
 )
+MODEL = {"provider_name": "scripted", "model": "any", "instructions": "Judge the reading."}
 VERDICT = {"verdict": "replace the bearing"}
 
 
@@ -61,28 +62,25 @@ class Scene:
         payload = {"n": "$.event.n"} | {name: path for name, (path, _) in members.items()}
         return call(self.publisher(schema), topic="result", payload=json.dumps(payload))
 
-    def model_pipeline(self, *tools: str, **fields: Json) -> None:
-        """A model step that ends in `VERDICT`, and the step that publishes it."""
-        # 1.0.0 is bound by these options, whose defaults would hold it back or fail its calls.
+    def provider(self) -> None:
+        """The provider that `MODEL` names."""
+        # 1.0.0 is bound by these time-outs, whose defaults would fail its calls under load.
         patient = dict.fromkeys(("connect_timeout", "recv_timeout", "checkout_timeout"), "120s")
-        provider = self.broker.add_provider(
-            "openai",
-            f"{self.url}/v1",
-            "key",
-            transport_options=patient | {"max_connections": 20000},
-        )
+        name = MODEL["provider_name"]
+        self.broker.add_provider("openai", f"{self.url}/v1", "key", name, transport_options=patient)
+
+    def model_pipeline(self, *tools: str) -> None:
+        """A model step that ends in `VERDICT`, and the step that publishes it."""
+        self.provider()
         step = {
             "id": "judge",
             "type": "llm_loop",
-            "provider_name": provider,
-            "model": "scripted",
-            "instructions": "Decide what to do about the reading.",
             "tools": list(tools),
             "input": {"reading": "$.event"},
             "set_result_schema": closed_object(verdict="string"),
             "result_path": "$.answer",
         }
-        self.pipeline(step | fields, self.report(verdict=("$.answer.verdict", "string")))
+        self.pipeline(step | MODEL, self.report(verdict=("$.answer.verdict", "string")))
 
 
 def call(tool: str, result_path: str = "", **args: str) -> Json:

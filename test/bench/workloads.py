@@ -8,13 +8,37 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from bench.generator import Route, completion, document
-from bench.scene import EVENT_SCHEMA, EVENT_TOPIC, NOTE, PREFIX, RESULT_TOPIC, VERDICT, Scene, call
+from bench.scene import (
+    EVENT,
+    EVENT_SCHEMA,
+    EVENT_TOPIC,
+    MODEL,
+    NOTE,
+    PREFIX,
+    RESULT_TOPIC,
+    VERDICT,
+    Scene,
+    call,
+)
 from harness.api import Json
+from harness.emqx import Emqx
 from harness.model import Call, Reply, calls, says
 from harness.steps import closed_object
 from harness.wait import eventually
 
 SetUp = Callable[[Scene], None]
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """What is sent, and how its results are known. See `load/src/drive.rs`."""
+
+    topic: str = EVENT_TOPIC
+    payload: str = EVENT
+    qos: int = 0
+    result_filter: str = RESULT_TOPIC
+    number_after: str = '"n":'
+    ignored: str | None = None
 
 
 @dataclass(frozen=True)
@@ -24,8 +48,7 @@ class Workload:
     #: Texts that every result must hold.
     expected: Sequence[str] = (NOTE,)
     routes: Sequence[Route] = ()
-    topic: str = EVENT_TOPIC
-    qos: int = 0
+    traffic: Traffic = field(default_factory=Traffic)
     in_flight: int = 64
     #: Ours only; 1.0.0 has no settings.
     settings: Json = field(default_factory=dict)
@@ -50,9 +73,11 @@ def workload(name: str, title: str, **fields: Any) -> Callable[[SetUp], SetUp]:
 
 
 @workload("history-off", "One publish step, history off", settings={"history": {"enable": False}})
-@workload("qos1", "One publish step at QoS 1", qos=1, in_flight=32)
+@workload("qos1", "One publish step at QoS 1", traffic=Traffic(qos=1), in_flight=32)
 @workload("publish", "One publish step")
-@workload("no-match", "A message that matches nothing", topic=RESULT_TOPIC, has_baseline=True)
+@workload(
+    "no-match", "A message that matches nothing", traffic=Traffic(RESULT_TOPIC), has_baseline=True
+)
 def one_step(scene: Scene) -> None:
     scene.pipeline(call(scene.publisher(EVENT_SCHEMA), topic="result", payload="$.event"))
 
@@ -172,7 +197,23 @@ SESSIONS = 10_000
     **model(completion(verdict(20), pause_ms=500, together=SESSIONS)),
 )
 def streaming(scene: Scene) -> None:
+    if isinstance(scene.broker, Emqx):
+        # 1.0.0 calls models through this pool, whose 50 connections no setting raises.
+        scene.broker.eval(
+            "hackney_pool:start_pool(default, []),"
+            f"hackney_pool:set_max_connections(default, {SESSIONS})."
+        )
     scene.model_pipeline()
+
+
+FIRST_REQUEST = MODEL | {
+    "type": "request",
+    "iid": "inst-<n>",
+    "trace_id": "trace-<n>",
+    "tools": [],
+    "input": "Is 71.5 degrees too warm for press-<key>?",
+    "persistent": True,
+}
 
 
 @workload(
@@ -180,7 +221,15 @@ def streaming(scene: Scene) -> None:
     "Memory of an idle persistent session",
     runs=2 * SESSIONS,
     cost="memory",
-    **model(completion(verdict(0))),
+    traffic=Traffic(
+        topic="$sess/in/idle-<n>",
+        payload=json.dumps(FIRST_REQUEST),
+        result_filter="$sess/out/+",
+        number_after="$sess/out/idle-",
+        ignored='"intermediate"',
+    ),
+    routes=[completion(says("No, it is within its range."))],
+    expected=['"final"', "within its range"],
 )
 def idle_sessions(scene: Scene) -> None:
-    scene.model_pipeline(persistent=True, key_expression="json_value(message.payload, 'n')")
+    scene.provider()

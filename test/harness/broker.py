@@ -111,9 +111,11 @@ class Broker(ABC):
         """Replaces the plugin's settings; what is left out takes its default."""
         self.core.put(f"/plugins/{self.plugin}/config", settings)
 
-    def add_provider(self, kind: str, url: str, api_key: str, **fields: Json) -> str:
+    def add_provider(
+        self, kind: str, url: str, api_key: str, name: str | None = None, **fields: Json
+    ) -> str:
         """Returns the new provider's name."""
-        name = unique("provider")
+        name = name or unique("provider")
         provider = {"name": name, "type": kind, "base_url": url, "api_key": api_key}
         self.core.post("/ai/providers", provider | fields)
         return name

@@ -11,13 +11,17 @@ use crate::mqtt::{Client, FAILURE, PUBACK, PUBLISH};
 #[derive(Deserialize)]
 pub struct Round {
     port: u16,
+    /// In the topic and the payload, `<n>` is the event's number and `<key>` its last three digits.
     topic: String,
+    payload: String,
     qos: u8,
-    /// The members of each event that follow `n`, its number, and `device`, one of a thousand.
-    members: String,
     first_number: usize,
-    result_topic: String,
-    /// Texts that each result must hold, besides its event's `n`.
+    result_filter: String,
+    /// The text that precedes the event's number, in a result's topic or payload.
+    number_after: String,
+    /// A message that holds this text is not a result.
+    ignored: Option<String>,
+    /// Texts that each result must hold.
     expected: Vec<String>,
     in_flight: usize,
     /// No event is sent after this long, or after `max_runs` of them.
@@ -37,7 +41,7 @@ pub struct Report {
 
 pub async fn run(round: &Round) -> Result<Report> {
     let mut subscriber = Client::connect(round.port, "bench-subscriber").await?;
-    subscriber.subscribe(&round.result_topic).await?;
+    subscriber.subscribe(&round.result_filter).await?;
     let mut publisher = Client::connect(round.port, "bench-publisher").await?;
     let mut ledger = Ledger::new(round);
     let mut unacknowledged = 0;
@@ -45,9 +49,10 @@ pub async fn run(round: &Round) -> Result<Report> {
     loop {
         if start.elapsed() < Duration::from_millis(round.duration_ms) {
             while ledger.open().max(unacknowledged) < round.in_flight
-                && let Some(event) = ledger.next_event()
+                && let Some(n) = ledger.next_number()
             {
-                publisher.publish(&round.topic, round.qos, event.as_bytes());
+                let (topic, payload) = (fill(&round.topic, n), fill(&round.payload, n));
+                publisher.publish(&topic, round.qos, payload.as_bytes());
                 unacknowledged += usize::from(round.qos > 0);
             }
             publisher.flush().await?;
@@ -72,10 +77,15 @@ pub async fn run(round: &Round) -> Result<Report> {
     }
 }
 
+fn fill(template: &str, n: usize) -> String {
+    template.replace("<n>", &n.to_string()).replace("<key>", &format!("{:03}", n % 1000))
+}
+
 /// Which events have had their result.
 struct Ledger<'a> {
     round: &'a Round,
-    number: Finder<'static>,
+    number: Finder<'a>,
+    ignored: Option<Finder<'a>>,
     expected: Vec<Finder<'a>>,
     /// When each event was sent, until its result arrives.
     sent: Vec<Option<Instant>>,
@@ -86,7 +96,8 @@ impl<'a> Ledger<'a> {
     fn new(round: &'a Round) -> Self {
         Self {
             round,
-            number: Finder::new(r#""n":"#),
+            number: Finder::new(&round.number_after),
+            ignored: round.ignored.as_ref().map(Finder::new),
             expected: round.expected.iter().map(Finder::new).collect(),
             sent: Vec::new(),
             latencies: Vec::new(),
@@ -97,15 +108,18 @@ impl<'a> Ledger<'a> {
         self.sent.len() - self.latencies.len()
     }
 
-    fn next_event(&mut self) -> Option<String> {
+    fn next_number(&mut self) -> Option<usize> {
         (self.sent.len() < self.round.max_runs).then(|| {
             let n = self.round.first_number + self.sent.len();
             self.sent.push(Some(Instant::now()));
-            format!(r#"{{"n":{n},"device":"press-{:03}",{}}}"#, n % 1000, self.round.members)
+            n
         })
     }
 
     fn settle(&mut self, result: &[u8]) -> Result<()> {
+        if self.ignored.as_ref().is_some_and(|text| text.find(result).is_some()) {
+            return Ok(());
+        }
         ensure!(self.expected.iter().all(|text| text.find(result).is_some()), "a text is missing");
         let start = self.number.find(result).context("no number")? + self.number.needle().len();
         let digits = result[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();

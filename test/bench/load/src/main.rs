@@ -6,6 +6,8 @@ mod drive;
 mod mqtt;
 mod serve;
 
+use std::process::ExitCode;
+
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -18,7 +20,13 @@ enum Job {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> anyhow::Result<()> {
+async fn main() -> ExitCode {
+    let Err(error) = work().await else { return ExitCode::SUCCESS };
+    eprintln!("{error:#}");
+    ExitCode::FAILURE
+}
+
+async fn work() -> anyhow::Result<()> {
     match serde_json::from_reader(std::io::stdin().lock())? {
         Job::Drive(round) => println!("{}", serde_json::to_string(&drive::run(&round).await?)?),
         Job::Serve(routes) => serve::run(routes).await?,
