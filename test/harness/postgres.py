@@ -85,6 +85,7 @@ class Postgres:
             [_program(program), *arguments],
             cwd=self.folder,
             user=RUN_AS,
+            env=os.environ | {"HOME": str(self.folder)},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
