@@ -55,7 +55,6 @@ withhold(Message) ->
 %% was stopped, or under other settings.
 -spec enforce(emqx_agent_nif:agent()) -> ok.
 enforce(Agent) ->
-    ok = emqx_authz_cache:drain_cache(),
     lists:foreach(
         fun({ClientId, Pid, Filter}) ->
             case emqx_agent_client:describe(ClientId, Pid) of

@@ -55,6 +55,7 @@ apply_config(undefined, _Config) ->
     ok;
 apply_config(Agent, Config) ->
     ok = emqx_agent_nif:configure(Agent, Config),
+    ok = emqx_authz_cache:drain_cache(),
     emqx_agent_access:enforce(Agent).
 
 -spec on_health_check(map()) -> ok | {error, binary()}.

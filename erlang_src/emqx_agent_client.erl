@@ -145,6 +145,6 @@ concerns_authentication(_Args) ->
     false.
 
 end_of_second(LocalTime) ->
-    Seconds = fun calendar:datetime_to_gregorian_seconds/1,
-    (Seconds(erlang:localtime_to_universaltime(LocalTime)) - Seconds({{1970, 1, 1}, {0, 0, 0}}) + 1) *
-        1000.
+    Second = calendar:datetime_to_gregorian_seconds(erlang:localtime_to_universaltime(LocalTime)),
+    Epoch = calendar:datetime_to_gregorian_seconds({{1970, 1, 1}, {0, 0, 0}}),
+    (Second - Epoch + 1) * 1000.

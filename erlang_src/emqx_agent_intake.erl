@@ -28,10 +28,12 @@ on_publish(Message, Agent, Listeners) ->
 
 offer(Message, Agent, Listeners) ->
     Fields = emqx_message:to_map(Message),
-    case emqx_agent_provenance:of_message(Fields) of
-        report ->
+    case {Fields, emqx_agent_provenance:of_message(Fields)} of
+        {#{headers := #{allow_publish := false}}, _BlockedByAnEarlierHook} ->
             ok;
-        {Sender, Depth} ->
+        {_, report} ->
+            ok;
+        {_, {Sender, Depth}} ->
             ok = emqx_agent_listeners:check(Listeners),
             act(emqx_agent_nif:accept(Agent, Fields, Sender, Depth), puback(Fields), Message)
     end.

@@ -7,7 +7,7 @@
 -export([set_listeners/2, add_listener/2, definitions_changed/1, set_peers/2, peer_message/3]).
 -export([confirm/2, reply/2]).
 
--export_type([agent/0, ticket/0, standing/0, client/0, sender/0, verdict/0, answer/0]).
+-export_type([agent/0, ticket/0, standing/0, client/0, sender/0, verdict/0, answer/0, processes/0]).
 
 -type agent() :: reference().
 -type ticket() :: reference().
@@ -22,7 +22,7 @@
 -type sender() :: client() | standing().
 -type verdict() :: ignored | taken | {pending, ticket()} | refused | forbidden.
 -type answer() :: {ok, term()} | {error, atom() | binary()}.
--type processes() :: #{host := pid(), publishers := [pid(), ...], peers := pid(), reporter := pid()}.
+-type processes() :: #{host := pid(), publishers := [pid()], peers := pid(), reporter := pid()}.
 
 -define(NATIVE, erlang:nif_error(not_loaded)).
 

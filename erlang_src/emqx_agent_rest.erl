@@ -75,5 +75,5 @@ name({_Backend, Name}) -> Name;
 name(Name) -> Name.
 
 unavailable() ->
-    Body = #{code => <<"SERVICE_UNAVAILABLE">>, message => <<"the plugin is starting or stopping">>},
-    {ok, 503, #{}, Body}.
+    Message = <<"the plugin is starting or stopping">>,
+    {ok, 503, #{}, #{code => <<"SERVICE_UNAVAILABLE">>, message => Message}}.

@@ -88,10 +88,12 @@ walk(Table, {Filter, _Id} = Key, Start, Starts) ->
             seek(Table, Starts)
     end.
 
-is_under([Root], [Root | _]) -> true;
+is_under([Root], [Root | _]) ->
+    true;
 is_under(Root, Topic) when is_binary(Root), is_binary(Topic) ->
     binary:longest_common_prefix([Root, Topic]) =:= byte_size(Root);
-is_under(_Start, _Filter) -> false.
+is_under(_Start, _Filter) ->
+    false.
 
 text(Topic) when is_binary(Topic) -> Topic;
 text(Levels) -> emqx_topic:join(Levels).

@@ -143,12 +143,17 @@ resume(Agent, Attempts) ->
 
 %% EMQX does not order plugins after the applications that hold providers and streams.
 is_broker_ready() ->
-    Running = application:which_applications(infinity),
-    IsUp = fun(App) ->
-        lists:keymember(App, 1, Running) orelse
-            not emqx_machine_features:is_umbrella_application_enabled(App)
-    end,
-    IsUp(emqx_ai_completion) andalso IsUp(emqx_streams) andalso emqx_agent_streams:is_settled().
+    Needed = lists:filter(
+        fun emqx_machine_features:is_umbrella_application_enabled/1,
+        [emqx_ai_completion, emqx_streams]
+    ),
+    try application:which_applications(1000) of
+        Running ->
+            Needed -- [App || {App, _, _} <- Running] =:= [] andalso emqx_agent_streams:is_settled()
+    catch
+        %% The application controller does not answer while it waits for this plugin to stop.
+        exit:{timeout, _} -> false
+    end.
 
 later(Delay, Message) ->
     _ = erlang:send_after(Delay, self(), Message),

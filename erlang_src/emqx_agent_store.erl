@@ -47,7 +47,9 @@ scan(Table, Prefix, After, Limit) when After < Prefix ->
 scan(Table, Prefix, After, Limit) ->
     view(Table, fun(Name) -> entries(Name, mnesia:dirty_next(Name, After), Prefix, Limit) end).
 
-entries(Name, Key, Prefix, Limit) when Limit > 0, binary_part(Key, 0, byte_size(Prefix)) =:= Prefix ->
+entries(Name, Key, Prefix, Limit) when
+    Limit > 0, binary_part(Key, 0, byte_size(Prefix)) =:= Prefix
+->
     Found = [{Key, Value} || {_, _, Value} <- mnesia:dirty_read(Name, Key)],
     Found ++ entries(Name, mnesia:dirty_next(Name, Key), Prefix, Limit - length(Found));
 entries(_Name, _Key, _Prefix, _Limit) ->

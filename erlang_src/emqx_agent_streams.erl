@@ -63,14 +63,16 @@ leader(Database, Shard) ->
     end.
 
 %% The storage splits a stream into parts, each of which is in time order.
--spec oldest(atom(), binary(), [binary() | '#'], non_neg_integer(), non_neg_integer()) -> [record()].
+-spec oldest(atom(), binary(), [binary() | '#'], non_neg_integer(), non_neg_integer()) ->
+    [record()].
 oldest(Database, Shard, Topic, FromUs, Limit) ->
     {Parts, []} = emqx_ds:get_streams(Database, Topic, FromUs, #{shard => Shard}),
     Merge = fun({_Slab, Part}, Oldest) ->
         {ok, Iterator} = emqx_ds:make_iterator(Database, Part, Topic, FromUs),
         lists:sublist(lists:keymerge(2, Oldest, take(Database, Iterator, Limit)), Limit)
     end,
-    [{Time, lists:last(At), payload(Stored)} || {At, Time, Stored} <- lists:foldl(Merge, [], Parts)].
+    Found = lists:foldl(Merge, [], Parts),
+    [{Time, lists:last(Levels), payload(Stored)} || {Levels, Time, Stored} <- Found].
 
 take(_Database, _Iterator, Count) when Count =< 0 ->
     [];

@@ -10,7 +10,7 @@
 start_link() ->
     supervisor:start_link({local, ?MODULE}, ?MODULE, []).
 
--spec processes() -> #{host := pid(), publishers := [pid()], peers := pid(), reporter := pid()}.
+-spec processes() -> emqx_agent_nif:processes().
 processes() ->
     Children = [{Id, Pid} || {Id, Pid, _, _} <- supervisor:which_children(?MODULE), is_pid(Pid)],
     Named = maps:with([host, peers, reporter], maps:from_list(Children)),

@@ -28,8 +28,8 @@ replace(Settings) ->
     end.
 
 not_replaced(Class, Reason) ->
-    Cause = emqx_agent_host:describe(Class, Reason),
-    {error, <<"the definitions of 1.0.0 are imported, but still in the configuration: ", Cause/binary>>}.
+    Problem = <<"the definitions of 1.0.0 are imported, but still in the configuration: ">>,
+    {error, <<Problem/binary, (emqx_agent_host:describe(Class, Reason))/binary>>}.
 
 %% Called with a configuration that is about to be replaced. If it holds definitions, keeps a copy
 %% for going back, and makes the files that hold its secrets private: EMQX keeps the current file,

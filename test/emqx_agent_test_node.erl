@@ -32,9 +32,8 @@ launch(emqx, Folder) ->
     {ok, _} = file:copy(
         filename:join([Build, "plugins", Package]), filename:join([Folder, "plugins", Package])
     ),
-    Log = filename:join(Folder, "console.log"),
-    spawn(fun() -> file:write_file(Log, element(2, emqx(Node, ["foreground"]))) end),
-    await_boot(Node, ?BOOT_ATTEMPTS),
+    {_, Monitor} = spawn_monitor(fun() -> exit(emqx(Node, ["foreground"])) end),
+    await_boot(Node, Monitor, ?BOOT_ATTEMPTS),
     Beams = filelib:wildcard(filename:join(filename:dirname(code:which(?MODULE)), "*.beam")),
     Load = io_lib:format("[code:load_abs(B) || B <- ~0p]", [lists:map(fun filename:rootname/1, Beams)]),
     {0, _} = emqx(Node, ["eval", Load]),
@@ -85,6 +84,9 @@ environment(Folder) ->
     Number = integer_to_list(free_port() - ?DISTRIBUTION_BASE),
     Bind = fun() -> "127.0.0.1:" ++ integer_to_list(free_port()) end,
     [
+        %% The start script would take this VM's installation for its own.
+        {"ROOTDIR", false},
+        {"BINDIR", false},
         {"ERL_FLAGS", "-kernel inet_dist_use_interface {127,0,0,1}"},
         {"EMQX_NODE__NAME", "agent" ++ Number ++ "@127.0.0.1"},
         {"EMQX_NODE__COOKIE", binary_to_list(binary:encode_hex(crypto:strong_rand_bytes(16)))},
@@ -109,14 +111,17 @@ free_port() ->
     ok = gen_tcp:close(Socket),
     Port.
 
-await_boot(_Node, 0) ->
+await_boot(_Node, _Monitor, 0) ->
     error(emqx_did_not_start);
-await_boot(Node, Attempts) ->
-    timer:sleep(2000),
+await_boot(Node, Monitor, Attempts) ->
+    receive
+        {'DOWN', Monitor, _, _, Exit} -> error({emqx_exited, Exit})
+    after 2000 -> ok
+    end,
     Ready = "emqx_machine:is_ready() andalso emqx_streams_controller:status() =:= started",
     case emqx(Node, ["eval", Ready]) of
         {0, <<"true", _/binary>>} -> ok;
-        _ -> await_boot(Node, Attempts - 1)
+        _ -> await_boot(Node, Monitor, Attempts - 1)
     end.
 
 emqx(#{folder := Folder, environment := Environment}, Args) ->
