@@ -63,7 +63,7 @@ build_rebar3() (
 )
 
 setup_compiler() {
-    has cc && has strip || apt_install build-essential
+    has cc || apt_install build-essential
 }
 
 # EMQX 6.3 runs OTP 28, which also loads what the distribution's older compiler makes.

@@ -7,7 +7,18 @@
 
 -import(emqx_agent_test_node, [run/2]).
 -import(emqx_agent_test_client, [
-    acknowledgements/2, close/1, configure/1, device/1, emit/2, eventually/1, forward/2, operator/1, publish/2, received/1, received/2, subscribe/2, subscriptions/1
+    acknowledgements/2,
+    close/1,
+    configure/1,
+    device/1,
+    emit/2,
+    eventually/1,
+    forward/2,
+    operator/1,
+    publish/2,
+    received/1, received/2,
+    subscribe/2,
+    subscriptions/1
 ]).
 
 all() -> emqx_agent_test_node:all().
@@ -41,8 +52,13 @@ a_device_reaches_no_reserved_topic_by_any_spelling(Config) ->
             <<"$queue/name/$pipe/#">>,
             <<"$q/$pipe/#">>
         ],
-        [?assertEqual({Filter, 16#87}, {Filter, subscribe(Device, Filter)}) || Filter <- Filters -- share_aliases()],
-        publish(Device, [{1, <<"$sess/in/s/">>, <<"{}">>}, {1, <<"$delayed/1/$sess/in/s/">>, <<"{}">>}]),
+        [
+            ?assertEqual({Filter, 16#87}, {Filter, subscribe(Device, Filter)})
+         || Filter <- Filters -- share_aliases()
+        ],
+        publish(Device, [
+            {1, <<"$sess/in/s/">>, <<"{}">>}, {1, <<"$delayed/1/$sess/in/s/">>, <<"{}">>}
+        ]),
         ?assertEqual([{1, 16#87}, {2, 16#87}], acknowledgements(Device, 2)),
         ?assertEqual(0, subscribe(Device, <<"$evt/#">>)),
         ?assertEqual(0, subscribe(operator(#{}), <<"$pipe/#">>))
@@ -111,7 +127,9 @@ a_device_that_resumes_an_operators_session_learns_nothing(Config) ->
         Operator = operator(Session),
         0 = subscribe(Operator, <<"$pipe/secret">>),
         close(Operator),
-        eventually(fun() -> maps:get(conn_state, emqx_cm:get_chan_info(<<"shared">>)) =/= connected end),
+        eventually(fun() ->
+            maps:get(conn_state, emqx_cm:get_chan_info(<<"shared">>)) =/= connected
+        end),
         emit(<<"$pipe/secret">>, <<"queued">>),
         Device = device(Session),
         eventually(fun() -> subscriptions(<<"shared">>) =:= [] end),
@@ -129,7 +147,9 @@ a_client_that_connected_while_stopped_is_proven_only_by_an_older_authenticator(C
             Before = device(Lead),
             {ok, _} = emqx_conf:update([authentication], [Authenticator], #{}),
             User = #{user_id => <<"lead">>, password => <<"right">>},
-            {ok, _} = emqx_authn_chains:add_user('mqtt:global', <<"password_based:built_in_database">>, User),
+            {ok, _} = emqx_authn_chains:add_user(
+                'mqtt:global', <<"password_based:built_in_database">>, User
+            ),
             timer:sleep(1000),
             [Before, device(Lead)]
         end),

@@ -34,14 +34,18 @@ a_write_applies_all_changes_or_none(Config) ->
     run(Config, fun() ->
         [
             begin
-                Write = fun(Condition, Changes) -> emqx_agent_store:write(Table, Condition, Changes) end,
+                Write = fun(Condition, Changes) ->
+                    emqx_agent_store:write(Table, Condition, Changes)
+                end,
                 Both = [{<<"w/a">>, <<"1">>}, {<<"w/b">>, <<"2">>}],
                 ?assertEqual({error, condition_failed}, Write({<<"w/a">>, <<"0">>}, Both)),
                 ?assertEqual({ok, undefined}, emqx_agent_store:read(Table, <<"w/b">>)),
                 ?assertMatch({ok, _}, Write({<<"w/a">>, undefined}, Both)),
                 ?assertEqual({error, condition_failed}, Write({<<"w/a">>, undefined}, [])),
                 ?assertEqual({ok, <<"2">>}, emqx_agent_store:read(Table, <<"w/b">>)),
-                ?assertMatch({ok, _}, Write({<<"w/a">>, <<"1">>}, [{K, undefined} || {K, _} <- Both])),
+                ?assertMatch(
+                    {ok, _}, Write({<<"w/a">>, <<"1">>}, [{K, undefined} || {K, _} <- Both])
+                ),
                 ?assertEqual({ok, []}, emqx_agent_store:scan(Table, <<"w/">>, <<>>, 10))
             end
          || Table <- [definitions, state]
@@ -56,7 +60,10 @@ a_scan_pages_through_a_prefix_in_key_order(Config) ->
                 {ok, _} = emqx_agent_store:write(Table, undefined, [{Key, <<>>} || Key <- Keys]),
                 [
                     ?assertEqual(
-                        {ok, lists:sublist([{K, <<>>} || <<"s", _/binary>> = K <- Keys, K > After], Limit)},
+                        {ok,
+                            lists:sublist(
+                                [{K, <<>>} || <<"s", _/binary>> = K <- Keys, K > After], Limit
+                            )},
                         emqx_agent_store:scan(Table, <<"s">>, After, Limit)
                     )
                  || After <- [<<>>, <<"s/11">> | Keys], Limit <- [0, 2, 10]
@@ -100,7 +107,9 @@ a_stream_reads_oldest_first_up_to_the_limit(Config) ->
         From = element(1, lists:nth(51, All)),
         ?assertEqual(lists:nthtail(50, Written), records(<<"log">>, undefined, From, 100)),
         {ok, _} = emqx_agent_streams:delete(<<"log">>, <<"3">>),
-        ?assertEqual([R || {K, _} = R <- Written, K =/= <<"3">>], records(<<"log">>, undefined, 0, 100)),
+        ?assertEqual(
+            [R || {K, _} = R <- Written, K =/= <<"3">>], records(<<"log">>, undefined, 0, 100)
+        ),
         {ok, _} = emqx_agent_streams:delete(<<"log">>, undefined),
         ?assertEqual([], records(<<"log">>, undefined, 0, 100))
     end).
@@ -109,7 +118,9 @@ a_last_value_stream_treats_wildcards_in_keys_as_text(Config) ->
     run(Config, fun() ->
         {ok, _} = stream(<<"values">>, <<"values/#">>, true),
         ?assertEqual({ok, true}, emqx_agent_streams:is_last_value(<<"values">>)),
-        Written = [{<<"a">>, <<"old">>}, {<<"#">>, <<"1">>}, {<<"+/b">>, <<"2">>}, {<<"a">>, <<"new">>}],
+        Written = [
+            {<<"a">>, <<"old">>}, {<<"#">>, <<"1">>}, {<<"+/b">>, <<"2">>}, {<<"a">>, <<"new">>}
+        ],
         [{ok, _} = emqx_agent_streams:write(<<"values">>, Key, Value) || {Key, Value} <- Written],
         ?assertEqual(tl(Written), records(<<"values">>, undefined, 0, 10)),
         {ok, _} = emqx_agent_streams:delete(<<"values">>, <<"#">>),
@@ -118,7 +129,9 @@ a_last_value_stream_treats_wildcards_in_keys_as_text(Config) ->
 
 providers_are_listed_without_their_keys(Config) ->
     run(Config, fun() ->
-        Provider = #{<<"name">> => <<"main">>, <<"type">> => <<"openai">>, <<"api_key">> => <<"made-up">>},
+        Provider = #{
+            <<"name">> => <<"main">>, <<"type">> => <<"openai">>, <<"api_key">> => <<"made-up">>
+        },
         ok = emqx_ai_completion_config:update_providers_raw({add, Provider}),
         {200, Listed} = rest(get, [<<"providers">>], none),
         ?assertNotEqual(nomatch, string:find(Listed, "\"main\"")),

@@ -150,12 +150,17 @@ traces() ->
         'session.resumed',
         'session.subscribed'
     ],
-    IsOurs = fun(Module) -> is_atom(Module) andalso lists:prefix("emqx_agent", atom_to_list(Module)) end,
+    IsOurs = fun(Module) ->
+        is_atom(Module) andalso lists:prefix("emqx_agent", atom_to_list(Module))
+    end,
     Actions = [emqx_hooks:callback_action(H) || Point <- Points, H <- emqx_hooks:lookup(Point)],
     Threads = [file:read_file(File) || File <- filelib:wildcard("/proc/self/task/*/comm")],
     #{
         threads => [Name || {ok, Name} <- Threads, re:run(Name, "agent|fjall|journal") =/= nomatch],
         hooks => [Module || {Module, _, _} <- Actions, IsOurs(Module)],
         terms => [Module || {{Module, _}, _} <- persistent_term:get(), IsOurs(Module)],
-        alarms => [Name || #{name := <<"agent", _/binary>> = Name} <- emqx_alarm:get_alarms(activated)]
+        alarms => [
+            Name
+         || #{name := <<"agent", _/binary>> = Name} <- emqx_alarm:get_alarms(activated)
+        ]
     }.

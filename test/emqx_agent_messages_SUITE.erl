@@ -7,7 +7,18 @@
 
 -import(emqx_agent_test_node, [run/2]).
 -import(emqx_agent_test_client, [
-    acknowledgements/2, close/1, closed/1, configure/1, device/1, emit/2, eventually/1, forward/2, operator/1, publish/2, received/1, received/2, subscribe/2
+    acknowledgements/2,
+    close/1,
+    closed/1,
+    configure/1,
+    device/1,
+    emit/2,
+    eventually/1,
+    forward/2,
+    operator/1,
+    publish/2,
+    received/1, received/2,
+    subscribe/2
 ]).
 
 all() -> emqx_agent_test_node:all().

@@ -33,11 +33,18 @@ loop(Owner, Socket, Version, Buffer) ->
 connect(#{id := Id, username := Username, password := Password, version := Version} = Options) ->
     {WillFlags, Will} =
         case Options of
-            #{will := {Topic, Text}} -> {16#0C, [no_properties(Version), string(Topic), string(Text)]};
-            _ -> {0, []}
+            #{will := {Topic, Text}} ->
+                {16#0C, [no_properties(Version), string(Topic), string(Text)]};
+            _ ->
+                {0, []}
         end,
     %% MQTT 3 keeps a session unless it is asked for a clean one.
-    Flags = 16#C0 bor WillFlags bor (if is_map_key(resume, Options) -> 0; true -> 2 end),
+    Flags =
+        16#C0 bor WillFlags bor
+            (if
+                is_map_key(resume, Options) -> 0;
+                true -> 2
+            end),
     Header = [string(<<"MQTT">>), Version, Flags, <<0:16>>, no_properties(Version)],
     packet(16#10, [Header, string(Id), Will, string(Username), string(Password)]).
 
@@ -65,16 +72,26 @@ read(Owner, Version, <<Type:4, _:4, Rest/binary>> = Buffer) ->
 read(_Owner, _Version, <<>>) ->
     <<>>.
 
-sized(<<1:1, N:7, Rest/binary>>, Shift, Sum) -> sized(Rest, Shift + 7, Sum + (N bsl Shift));
+sized(<<1:1, N:7, Rest/binary>>, Shift, Sum) ->
+    sized(Rest, Shift + 7, Sum + (N bsl Shift));
 sized(<<0:1, N:7, Rest/binary>>, Shift, Sum) when byte_size(Rest) >= Sum + (N bsl Shift) ->
     split_binary(Rest, Sum + (N bsl Shift));
-sized(_Incomplete, _Shift, _Sum) -> more.
+sized(_Incomplete, _Shift, _Sum) ->
+    more.
 
-decode(2, _, <<_, 0, _/binary>>) -> connack;
-decode(3, 5, <<N:16, Topic:N/binary, Rest/binary>>) -> {publish, Topic, element(2, sized(Rest, 0, 0))};
-decode(3, _, <<N:16, Topic:N/binary, Payload/binary>>) -> {publish, Topic, Payload};
-decode(4, _, <<PacketId:16>>) -> {puback, PacketId, 0};
-decode(4, _, <<PacketId:16, Code, _/binary>>) -> {puback, PacketId, Code};
-decode(5, _, <<PacketId:16, _/binary>>) -> {pubrec, PacketId};
-decode(9, _, Body) -> {suback, binary:last(Body)};
-decode(14, _, _) -> disconnect.
+decode(2, _, <<_, 0, _/binary>>) ->
+    connack;
+decode(3, 5, <<N:16, Topic:N/binary, Rest/binary>>) ->
+    {publish, Topic, element(2, sized(Rest, 0, 0))};
+decode(3, _, <<N:16, Topic:N/binary, Payload/binary>>) ->
+    {publish, Topic, Payload};
+decode(4, _, <<PacketId:16>>) ->
+    {puback, PacketId, 0};
+decode(4, _, <<PacketId:16, Code, _/binary>>) ->
+    {puback, PacketId, Code};
+decode(5, _, <<PacketId:16, _/binary>>) ->
+    {pubrec, PacketId};
+decode(9, _, Body) ->
+    {suback, binary:last(Body)};
+decode(14, _, _) ->
+    disconnect.

@@ -31,7 +31,9 @@ mirrored(Filters) ->
     lists:filter(fun emqx_agent_routes:is_mirrored/1, Filters).
 
 filter() ->
-    Roots = ['+', <<>>, <<"$a">>, <<"$cap">>, <<"$cap!">>, <<"$evt">>, <<"$pipe">>, <<"$sess">>, <<"z">>],
+    Roots = [
+        '+', <<>>, <<"$a">>, <<"$cap">>, <<"$cap!">>, <<"$evt">>, <<"$pipe">>, <<"$sess">>, <<"z">>
+    ],
     [pick(Roots) | pick([[], ['#'], [<<"a">>], ['+', <<"b">>], [<<>>]])].
 
 pick(Choices) ->

@@ -170,9 +170,12 @@ unshare(Filter) -> Filter.
 levels(Topic) ->
     binary:split(Topic, <<"/">>, [global]).
 
-matches([<<"#">>], _) -> true;
-matches([F | Filter], [T | Topic]) -> (F =:= T orelse F =:= <<"+">>) andalso matches(Filter, Topic);
-matches(Filter, Topic) -> Filter =:= Topic.
+matches([<<"#">>], _) ->
+    true;
+matches([F | Filter], [T | Topic]) ->
+    (F =:= T orelse F =:= <<"+">>) andalso matches(Filter, Topic);
+matches(Filter, Topic) ->
+    Filter =:= Topic.
 
 put_config(Config) ->
     Path = filename:join([value(data_dir), "plugins", "emqx_agent", "config.hocon"]),

@@ -18,7 +18,9 @@ start_link(#{id := Id, username := Username, address := Address} = Options) ->
             enable_authn => true,
             is_superuser => false
         },
-        _ = fold('client.authenticate', [maps:merge(ClientInfo, maps:with([password], Options))], ok),
+        _ = fold(
+            'client.authenticate', [maps:merge(ClientInfo, maps:with([password], Options))], ok
+        ),
         put(?MODULE, #{clientinfo => ClientInfo}),
         Owner ! {self(), connack},
         loop(Options#{owner => Owner, info => ClientInfo})
@@ -79,7 +81,11 @@ publish({PacketId, QoS, Topic, Payload}, #{id := Id, info := ClientInfo} = State
         {_, 2} ->
             out({pubrec, PacketId}, State);
         {Result, 1} ->
-            Default = if is_list(Result), Result =/= [] -> 0; true -> 16#10 end,
+            Default =
+                if
+                    is_list(Result), Result =/= [] -> 0;
+                    true -> 16#10
+                end,
             Code = fold('message.puback', [PacketId, Message, Result], Default),
             Code =:= undefined orelse out({puback, PacketId, Code}, State)
     end.

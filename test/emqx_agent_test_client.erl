@@ -115,9 +115,13 @@ forward(Name, Options) ->
         payload_schema => #{}
     }),
     Args = #{topic => Name, payload => <<"$.event">>, qos => maps:get(qos, Options, 0)},
-    Step = #{id => send, type => call_tool, tool => <<"message__publish@", Name/binary>>, args => Args},
+    Step = #{
+        id => send, type => call_tool, tool => <<"message__publish@", Name/binary>>, args => Args
+    },
     Trigger = maps:put(topic, <<"$evt/", Name/binary>>, maps:get(trigger, Options, #{})),
-    {201, _} = rest(post, [<<"pipelines">>], #{pipeline_id => Name, trigger => Trigger, steps => [Step]}),
+    {201, _} = rest(post, [<<"pipelines">>], #{
+        pipeline_id => Name, trigger => Trigger, steps => [Step]
+    }),
     ok.
 
 %% Publishes as a part of the broker.

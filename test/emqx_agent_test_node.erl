@@ -35,7 +35,9 @@ launch(emqx, Folder) ->
     {_, Monitor} = spawn_monitor(fun() -> exit(emqx(Node, ["foreground"])) end),
     await_boot(Node, Monitor, ?BOOT_ATTEMPTS),
     Beams = filelib:wildcard(filename:join(filename:dirname(code:which(?MODULE)), "*.beam")),
-    Load = io_lib:format("[code:load_abs(B) || B <- ~0p]", [lists:map(fun filename:rootname/1, Beams)]),
+    Load = io_lib:format("[code:load_abs(B) || B <- ~0p]", [
+        lists:map(fun filename:rootname/1, Beams)
+    ]),
     {0, _} = emqx(Node, ["eval", Load]),
     run([{node, Node}], fun() ->
         ok = emqx_plugins:ensure_installed(Name, fresh_install),
