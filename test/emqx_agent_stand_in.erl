@@ -50,6 +50,7 @@ start(DataDir) ->
 
 stop() ->
     stopped = mnesia:stop(),
+    [code:delete(Module) andalso code:purge(Module) || Module <- ?MODULES],
     Monitor = monitor(process, value(owner)),
     exit(value(owner), kill),
     receive
