@@ -6,7 +6,7 @@
 
 -export([describe/1, describe/2, current/0]).
 -export([note_authenticators/0, forget_authenticators/0]).
--export([before_authenticators/3, after_authenticators/3]).
+-export([before_authenticators/2, after_authenticators/2]).
 
 -define(CHECKED, emqx_agent_checked).
 -define(CLIENT, emqx_agent_client).
@@ -14,13 +14,13 @@
 
 %% An authenticator that decides ends the hook chain, so only an unchecked client meets both hooks.
 %% Nothing else in EMQX tells a proven username from a claimed one.
--spec before_authenticators(map(), term(), emqx_agent_nif:agent()) -> ok.
-before_authenticators(_Credential, _Result, _Agent) ->
+-spec before_authenticators(map(), term()) -> ok.
+before_authenticators(_Credential, _Result) ->
     _ = put(?CHECKED, true),
     ok.
 
--spec after_authenticators(map(), term(), emqx_agent_nif:agent()) -> ok.
-after_authenticators(_Credential, _Result, _Agent) ->
+-spec after_authenticators(map(), term()) -> ok.
+after_authenticators(_Credential, _Result) ->
     _ = put(?CHECKED, false),
     ok.
 
@@ -100,14 +100,21 @@ tcp_address(_ClientInfo) ->
 %% chains have an enabled authenticator, and since when that has been so.
 -spec note_authenticators() -> ok.
 note_authenticators() ->
-    {ok, Chains} = emqx_authn_chains:list_chains(),
     IsEnabled = fun(#{enable := Enable}) -> Enable end,
     Checking = maps:from_list([
         {Name, lists:any(IsEnabled, Authenticators)}
-     || #{name := Name, authenticators := Authenticators} <- Chains
+     || #{name := Name, authenticators := Authenticators} <- chains()
     ]),
     Since = last_reconfigured(emqx_cluster_rpc:latest_tnx_id(), erlang:system_time(millisecond)),
     persistent_term:put(?AUTHENTICATORS, {Checking, Since}).
+
+%% At boot the plugin may start before authentication does, and until then EMQX admits nobody.
+chains() ->
+    try emqx_authn_chains:list_chains() of
+        {ok, Chains} -> Chains
+    catch
+        error:badarg -> []
+    end.
 
 -spec forget_authenticators() -> ok.
 forget_authenticators() ->

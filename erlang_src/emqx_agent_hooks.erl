@@ -10,8 +10,11 @@
 %% retainer (930), rules (900) and delayed publishing (860).
 -define(PUBLISH, 935).
 
+%% Each step counts on those before it.
 -spec add(emqx_agent_nif:agent()) -> ok.
 add(Agent) ->
+    ok = put_all(authentication(), []),
+    ok = emqx_agent_client:note_authenticators(),
     ok = put_all(guards(), [Agent]),
     %% Subscriptions are watched from here on, so the search for older ones misses none.
     Listeners = emqx_agent_listeners:attach(Agent),
@@ -23,14 +26,19 @@ add(Agent) ->
 remove() ->
     lists:foreach(
         fun({Point, Module, Function, _}) -> emqx_hooks:del(Point, {Module, Function}) end,
-        lists:reverse(guards() ++ intake())
-    ).
+        lists:reverse(authentication() ++ guards() ++ intake())
+    ),
+    emqx_agent_client:forget_authenticators().
 
-%% In the order of installation: a hook comes after those that it counts on.
-guards() ->
+%% The first hook alone would take every client for a checked one, so it is added second.
+authentication() ->
     [
         {'client.authenticate', emqx_agent_client, after_authenticators, ?LAST},
-        {'client.authenticate', emqx_agent_client, before_authenticators, ?FIRST},
+        {'client.authenticate', emqx_agent_client, before_authenticators, ?FIRST}
+    ].
+
+guards() ->
+    [
         {'client.authorize', emqx_agent_access, on_authorize, ?FIRST},
         {'session.subscribed', emqx_agent_access, on_subscribed, ?FIRST},
         {'session.resumed', emqx_agent_access, on_resumed, ?FIRST},

@@ -41,7 +41,6 @@ shut_down() ->
         Agent -> emqx_agent_nif:stop(Agent)
     end,
     ok = emqx_agent_hooks:remove(),
-    ok = emqx_agent_client:forget_authenticators(),
     _ = persistent_term:erase(?STATUS),
     ok.
 
@@ -111,7 +110,6 @@ start() ->
         {ok, Agent} ->
             persistent_term:put(?STATUS, maps:put(agent, Agent, status())),
             ok = emqx_agent_peers:attach(Peers, Agent),
-            ok = emqx_agent_client:note_authenticators(),
             ok = emqx_agent_hooks:add(Agent),
             ok = emqx_agent_access:enforce(Agent),
             upgrade(Agent),

@@ -11,6 +11,7 @@
 -define(SHARD, emqx_agent_shard).
 -define(DEFINITIONS, emqx_agent_definitions).
 -define(STATE, emqx_agent_state).
+-define(MARKS, emqx_agent_marks).
 -define(REPLICATION_TIMEOUT, 15000).
 
 -type table() :: definitions | state.
@@ -22,7 +23,8 @@
 open() ->
     ok = create(?DEFINITIONS, disc_copies),
     ok = create(?STATE, rocksdb_copies),
-    ok = mria:wait_for_tables([?DEFINITIONS, ?STATE]),
+    ok = create(?MARKS, ram_copies),
+    ok = mria:wait_for_tables([?DEFINITIONS, ?STATE, ?MARKS]),
     case mnesia:subscribe({table, ?DEFINITIONS, simple}) of
         {ok, _} -> ok;
         {error, {already_exists, _}} -> ok
@@ -98,6 +100,9 @@ commit(Name, undefined, Changes) ->
         ({Key, undefined}) -> mnesia:delete({Name, Key});
         ({Key, Value}) -> mnesia:write({Name, Key, Value})
     end,
+    %% Mria sends replicants a transaction of several changes only if one is outside RocksDB, so
+    %% each also deletes from a table that is always empty.
+    ok = mnesia:delete({?MARKS, self()}),
     {ok, lists:foreach(Apply, Changes)}.
 
 value([{_, _, Value}]) -> Value;

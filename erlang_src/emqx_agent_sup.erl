@@ -12,7 +12,9 @@ start_link() ->
 
 -spec processes() -> emqx_agent_nif:processes().
 processes() ->
-    Children = [{Id, Pid} || {Id, Pid, _, _} <- supervisor:which_children(?MODULE), is_pid(Pid)],
+    %% With a time-out: a supervisor that is waiting for the caller to stop does not answer.
+    Listed = erpc:call(node(), supervisor, which_children, [?MODULE], 3000),
+    Children = [{Id, Pid} || {Id, Pid, _, _} <- Listed, is_pid(Pid)],
     Named = maps:with([host, peers, reporter], maps:from_list(Children)),
     Named#{publishers => [Pid || {{publisher, _}, Pid} <- Children]}.
 
