@@ -1,18 +1,23 @@
-//! The host's handle on a running core. (Signatures only, until the core lands.)
-#![allow(unused_variables, dead_code)]
+//! The host's handle on a running core.
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde_json::Value;
 
+use crate::access::{self, Action, Client};
+use crate::engine::Engine;
+use crate::fault::excerpt;
 use crate::host::{Host, Message, Standing};
 use crate::settings::Settings;
+use crate::{cluster, rest, session, tool, topic};
 
 /// Its plain methods take microseconds, never block, and may be called on any thread.
-pub struct Agent {}
+pub struct Agent {
+    engine: Arc<Engine>,
+}
 
 pub struct Start {
     pub host: Arc<dyn Host>,
@@ -45,111 +50,75 @@ pub enum Verdict {
 /// in the order in which they were handed in.
 pub type Receipt = Box<dyn FnOnce(bool) + Send>;
 
-/// What the broker knows about a connected client.
-#[derive(Clone, Copy, Debug)]
-pub struct Client<'a> {
-    pub id: &'a str,
-    pub username: Option<&'a str>,
-    pub is_superuser: bool,
-    /// Whether an authenticator checked its credentials.
-    pub is_authenticated: bool,
-    /// The address of a plain TCP or TLS connection. `None` where the client could have chosen
-    /// it: WebSocket headers, the PROXY protocol.
-    pub tcp_address: Option<IpAddr>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    Publish,
-    Subscribe,
-}
-
-pub mod rest {
-    use bytes::Bytes;
-    use serde_json::Value;
-
-    pub struct Request {
-        /// In upper case.
-        pub method: String,
-        /// The decoded, non-empty segments after `/api/v5/plugin_api/emqx_agent`.
-        pub path: Vec<String>,
-        pub query: Vec<(String, String)>,
-        /// With lower-case names.
-        pub headers: Vec<(String, String)>,
-        pub body: Body,
-        pub user: User,
-    }
-
-    pub enum Body {
-        /// As it was sent; empty if there was none.
-        Bytes(Bytes),
-        /// Already decoded by the host.
-        Json(Value),
-    }
-
-    /// Who the host authenticated.
-    pub struct User {
-        /// A dashboard user or an API key.
-        pub name: String,
-        pub is_administrator: bool,
-        pub namespace: Option<String>,
-    }
-
-    pub struct Response {
-        pub status: u16,
-        pub headers: Vec<(&'static str, String)>,
-        pub body: Bytes,
-    }
-}
-
-impl Settings {
-    /// Reads the plugin's configuration, less any definitions that 1.0.0 left in it. The error
-    /// names the field.
-    pub fn from_json(config: &Value) -> Result<Self, String> {
-        unimplemented!()
-    }
-
-    /// The number of worker threads to give the runtime.
-    pub fn threads(&self) -> usize {
-        unimplemented!()
-    }
-}
-
 impl Agent {
-    /// Loads the stored definitions. The journal opens in the background, and runs that it holds
-    /// resume after [`Agent::resume`].
+    /// Loads the stored definitions. The journal opens in the background, and no run starts before
+    /// [`Agent::resume`].
     pub async fn start(start: Start) -> Result<Self, String> {
-        unimplemented!()
+        Ok(Self { engine: Engine::start(start).await? })
     }
 
     /// Tells the agent that providers and streams are ready.
-    pub fn resume(&self) {}
+    pub fn resume(&self) {
+        let engine = self.engine.clone();
+        self.engine.spawn(async move { engine.runs.open(&engine) });
+    }
 
     /// Lets runs finish for a few seconds, journals the rest and ends the agent's own threads.
     /// The host keeps serving until this returns, and then drops the runtime.
-    pub async fn stop(&self) {}
-
-    pub fn health(&self) -> Result<(), String> {
-        Ok(())
+    pub async fn stop(&self) {
+        let engine = &self.engine;
+        let _ = tokio::join!(
+            engine.runs.stop(),
+            tokio::time::timeout(Duration::from_secs(3), engine.await_no_requests())
+        );
+        let farewells = async {
+            engine.sessions.shut_down().await;
+            engine.models.ledger.write(engine).await;
+            engine.outbox.drain().await;
+        };
+        let _ = tokio::time::timeout(Duration::from_secs(2), farewells).await;
     }
 
-    pub fn configure(&self, settings: Settings) {}
+    pub fn health(&self) -> Result<(), String> {
+        self.engine.runs.health()
+    }
+
+    pub fn configure(&self, settings: Settings) {
+        self.engine.configure(settings);
+        let engine = self.engine.clone();
+        self.engine.spawn(async move { engine.runs.start_waiting(&engine) });
+    }
 
     /// Whether [`Agent::accept`] needs to see messages on this topic.
     pub fn wants(&self, topic: &str) -> bool {
-        false
+        topic::is_agents(topic) || self.engine.definitions.current().triggers.has_match(topic)
     }
 
     /// `receipt` is called to make a [`Receipt`] only if the verdict is `Pending`.
     pub fn accept(&self, message: Message, receipt: impl FnOnce() -> Receipt) -> Verdict {
-        Verdict::Ignored
+        let engine = &self.engine;
+        if !self.permits(
+            &message.client_id,
+            message.provenance.standing,
+            Action::Publish,
+            &message.topic,
+        ) {
+            return Verdict::Forbidden;
+        }
+        match topic::root(&message.topic) {
+            "$cap" => tool::cap::accept(engine, message),
+            "$sess" => session::wire::accept(engine, message),
+            _ => engine.runs.accept(engine, message, receipt),
+        }
     }
 
     /// Calls `receipt` with `true` after every earlier one, to keep acknowledgements in order.
-    pub fn after_receipts(&self, receipt: Receipt) {}
+    pub fn after_receipts(&self, receipt: Receipt) {
+        self.engine.runs.after_receipts(receipt);
+    }
 
     pub fn standing(&self, client: Client<'_>) -> Standing {
-        Standing::Device
+        access::standing(&self.engine.settings().operators, client)
     }
 
     /// Whether the agent leaves this action to the broker's own authorization; if not, it is
@@ -163,32 +132,66 @@ impl Agent {
         action: Action,
         topic: &str,
     ) -> bool {
-        true
+        let is_permitted = access::permits(standing, action, topic);
+        if !is_permitted {
+            self.engine.reporter.warn("access_denied", || {
+                let what = [("client_id", excerpt(client_id, 200)), ("topic", excerpt(topic, 200))];
+                what.into_iter()
+                    .chain([("action", format!("{action:?}")), ("remedy", access::REMEDY.into())])
+                    .collect()
+            });
+        }
+        is_permitted
     }
 
     /// Replaces the filters of everything that could see `$cap`, `$sess` or `$pipe` messages:
     /// subscriptions on any node, rules, streams, queues and traces. Other filters are ignored.
-    pub fn set_listeners(&self, filters: &[String]) {}
+    pub fn set_listeners(&self, filters: &[String]) {
+        self.engine.outbox.set_listeners(filters);
+    }
 
     /// Adds one such filter, before its subscription is acknowledged.
-    pub fn add_listener(&self, filter: &str) {}
+    pub fn add_listener(&self, filter: &str) {
+        self.engine.outbox.add_listener(filter);
+    }
 
     /// Answers within 4.5 seconds.
     pub async fn rest(&self, request: rest::Request) -> rest::Response {
-        unimplemented!()
+        rest::handle(&self.engine, request).await
     }
 
     /// Tells the agent that [`crate::host::Table::Definitions`] may have changed.
-    pub fn definitions_changed(&self) {}
+    pub fn definitions_changed(&self) {
+        let engine = self.engine.clone();
+        self.engine.spawn(async move {
+            if let Err(fault) = engine.definitions.refresh().await {
+                engine
+                    .reporter
+                    .warn("definitions_not_refreshed", || vec![("reason", fault.reason)]);
+            }
+        });
+    }
 
     /// Imports the definitions in a plugin configuration of 1.0.0, unless that was done before.
     /// Returns the configuration without them, or `None` if it holds none.
     pub async fn import_legacy(&self, config: &Value) -> Result<Option<Value>, String> {
-        Ok(None)
+        let holds_any =
+            crate::settings::LEGACY_FIELDS.iter().any(|field| config[field].get(0).is_some());
+        if holds_any {
+            Err("the definitions of 1.0.0 cannot be imported yet".into())
+        } else {
+            Ok(None)
+        }
     }
 
     /// Names the other nodes on which the agent runs.
-    pub fn set_peers(&self, peers: Vec<String>) {}
+    pub fn set_peers(&self, peers: Vec<String>) {
+        self.engine.cluster.set_peers(peers);
+        self.engine.sessions.peers_changed(&self.engine);
+    }
 
-    pub fn peer_message(&self, peer: &str, message: Bytes) {}
+    /// Takes time in proportion to the message's size.
+    pub fn peer_message(&self, peer: &str, message: Bytes) {
+        cluster::receive(&self.engine, peer, &message);
+    }
 }

@@ -1,8 +1,28 @@
 //! Every decision that MQTT Agent makes. A host starts an [`Agent`], hands it messages and REST
 //! requests, and serves it through [`host::Host`].
 
+mod access;
 mod agent;
+mod catalog;
+mod clock;
+mod cluster;
+mod data;
+mod definition;
+mod engine;
+mod fault;
 pub mod host;
+mod http;
+mod model;
+mod outbox;
+mod pipeline;
+mod report;
+pub mod rest;
+mod run;
+mod session;
 pub mod settings;
+mod state;
+mod tool;
+mod topic;
 
-pub use agent::*;
+pub use access::{Action, Client};
+pub use agent::{Agent, Receipt, Start, Verdict};

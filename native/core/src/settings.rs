@@ -3,8 +3,14 @@
 use emqx_agent_llm::Dialect;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::definition;
 
 const MIB: u64 = 1 << 20;
+
+/// Where 1.0.0 kept its definitions in the plugin's configuration.
+pub(crate) const LEGACY_FIELDS: [&str; 3] = ["connections", "tools", "pipelines"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -93,6 +99,37 @@ pub struct ProviderSettings {
     /// Input and output tokens in a minute.
     pub tokens_per_minute: u32,
     pub dialect: Dialect,
+}
+
+impl Settings {
+    /// Reads the plugin's configuration, less any definitions that 1.0.0 left in it. The error
+    /// names the field.
+    pub fn from_json(config: &Value) -> Result<Self, String> {
+        let mut fields =
+            definition::object(config.clone()).map_err(|invalid| invalid.to_string())?;
+        fields.retain(|field, _| !LEGACY_FIELDS.contains(&field.as_str()));
+        let settings: Self = definition::parse(fields).map_err(|invalid| invalid.to_string())?;
+        let Limits { max_runs, max_runs_per_pipeline, max_chain_depth, .. } = settings.limits;
+        let counts = [
+            ("max_runs", max_runs),
+            ("max_runs_per_pipeline", max_runs_per_pipeline),
+            ("max_chain_depth", max_chain_depth.into()),
+        ];
+        match counts.into_iter().find(|(_, count)| *count == 0) {
+            Some((field, _)) => {
+                Err(format!("limits.{field}: must be at least 1, or nothing would run"))
+            }
+            None => Ok(settings),
+        }
+    }
+
+    /// The number of worker threads to give the runtime.
+    pub fn threads(&self) -> usize {
+        match self.worker_threads {
+            0 => (std::thread::available_parallelism().map_or(1, usize::from) / 2).clamp(1, 8),
+            threads => usize::from(threads).min(256),
+        }
+    }
 }
 
 impl Default for Operators {

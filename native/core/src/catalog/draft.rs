@@ -1,0 +1,96 @@
+//! A set of changes to the catalog, which is saved whole or not at all.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::{Catalog, Definition, Entry, Stamp};
+use crate::definition::{Document, Invalid};
+use crate::fault::Fault;
+use crate::host::Change;
+use crate::{clock, state};
+
+/// Why a management request was not carried out.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    Invalid(Invalid),
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error(transparent)]
+    Failed(#[from] Fault),
+}
+
+impl From<Invalid> for Refusal {
+    fn from(invalid: Invalid) -> Self {
+        Self::Invalid(invalid)
+    }
+}
+
+pub struct Draft<'a> {
+    /// With the changes so far.
+    pub catalog: Catalog,
+    pub(super) author: &'a str,
+    pub(super) changes: BTreeMap<String, Change>,
+}
+
+impl Draft<'_> {
+    /// Adds a definition that must not exist yet.
+    pub fn create<T: Definition>(&mut self, document: Document) -> Result<Arc<Entry<T>>, Refusal> {
+        let (item, document) = T::compile(document)?;
+        if T::shelf(&self.catalog).contains_key(&item.key()) {
+            return Err(Refusal::Conflict(format!("{} already exists", T::NOUN)));
+        }
+        self.save(item, document)
+    }
+
+    /// Adds or replaces a definition. Saving what is already there changes nothing.
+    pub fn put<T: Definition>(&mut self, document: Document) -> Result<Arc<Entry<T>>, Refusal> {
+        let (item, document) = T::compile(document)?;
+        self.save(item, document)
+    }
+
+    pub fn delete<T: Definition>(&mut self, key: &str) -> Result<(), Refusal> {
+        if let Some(obstacle) = self.catalog.get::<T>(key)?.obstacle(&self.catalog) {
+            return Err(Refusal::Conflict(obstacle));
+        }
+        self.catalog.set::<T>(key, None);
+        self.record(state::delete(format!("{}/{key}", T::FOLDER)));
+        Ok(())
+    }
+
+    fn save<T: Definition>(
+        &mut self,
+        item: T,
+        document: Document,
+    ) -> Result<Arc<Entry<T>>, Refusal> {
+        item.check_references(&self.catalog)?;
+        let key = item.key();
+        let old = T::shelf(&self.catalog).get(&key);
+        if let Some(same) = old.filter(|old| old.document == document) {
+            return Ok(same.clone());
+        }
+        let revision = Uuid::now_v7();
+        let stamp = Stamp {
+            revision,
+            first_revision: old.map_or(revision, |old| old.stamp.first_revision),
+            version: old.map_or(1, |old| old.stamp.version + 1),
+            saved_at: clock::now(),
+            saved_by: self.author.to_owned(),
+        };
+        let entry = Arc::new(Entry { stamp, document, item });
+        self.record(state::put(format!("{}/{key}", T::FOLDER), &entry.saved()));
+        self.catalog.set(&key, Some(entry.clone()));
+        Ok(entry)
+    }
+
+    /// Adds a write to the definitions table to this draft.
+    pub fn record(&mut self, change: Change) {
+        self.changes.insert(change.key.clone(), change);
+    }
+}

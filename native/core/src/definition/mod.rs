@@ -1,0 +1,129 @@
+//! Reading what users write: each definition is a struct that yields its parsing, its defaults and
+//! its JSON Schema, and each error names the field.
+
+mod spelling;
+mod variant;
+
+use std::fmt;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+pub use spelling::{Fields, Lines, SchemaSource};
+pub use variant::{Config, Variant, parse_variant};
+
+pub type Document = Map<String, Value>;
+
+const MAX_ID_BYTES: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Invalid {
+    /// Such as `steps[0].args.topic`; empty for the whole definition.
+    pub field: String,
+    pub problem: String,
+}
+
+impl Invalid {
+    pub fn new(problem: impl Into<String>) -> Self {
+        Self { field: String::new(), problem: problem.into() }
+    }
+
+    pub fn field(field: &str, problem: impl Into<String>) -> Self {
+        Self::new(problem).within(field)
+    }
+
+    /// The same problem, seen from the object that holds it under `key`.
+    pub fn within(mut self, key: &str) -> Self {
+        let dot = if self.field.is_empty() || self.field.starts_with('[') { "" } else { "." };
+        self.field = format!("{key}{dot}{}", self.field);
+        self
+    }
+
+    /// The same problem, seen from the list that holds it at `index`.
+    pub fn at(self, index: usize) -> Self {
+        self.within(&format!("[{index}]"))
+    }
+}
+
+impl fmt::Display for Invalid {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self.field.as_str() {
+            "" => formatter.write_str(&self.problem),
+            field => write!(formatter, "{field}: {}", self.problem),
+        }
+    }
+}
+
+pub fn object(value: Value) -> Result<Document, Invalid> {
+    match value {
+        Value::Object(document) => Ok(document),
+        _ => Err(Invalid::new("must be a JSON object")),
+    }
+}
+
+/// An object, less the one-key wrapper with which 1.0.0 names its record, as in `{"Http": {…}}`.
+pub fn unwrap_record(value: Value) -> Result<Document, Invalid> {
+    let mut document = object(value)?;
+    let is_wrapper = document.len() == 1;
+    match document.iter_mut().next() {
+        Some((name, Value::Object(record)))
+            if is_wrapper && name.starts_with(|first: char| first.is_ascii_uppercase()) =>
+        {
+            Ok(std::mem::take(record))
+        }
+        _ => Ok(document),
+    }
+}
+
+/// A field that is `null` counts as left out.
+pub fn parse<T: DeserializeOwned>(mut document: Document) -> Result<T, Invalid> {
+    document.retain(|_, value| !value.is_null());
+    let document = Value::Object(document);
+    if has_private_key(&document) {
+        return Err(Invalid::new("keys that start with $serde_json:: are reserved"));
+    }
+    // From text, because a `Value` reports a number that does not fit without saying why.
+    let text = crate::data::to_string(&document);
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text)).map_err(
+        |error| {
+            let problem = error.inner().to_string();
+            let problem =
+                problem.rsplit_once(" at line ").map_or(&*problem, |(problem, _)| problem);
+            let field = if error.path().iter().len() == 0 {
+                String::new()
+            } else {
+                error.path().to_string()
+            };
+            Invalid { field, problem: crate::fault::excerpt(problem, 600) }
+        },
+    )
+}
+
+/// serde_json would read such an object as something else; see [`emqx_agent_json`].
+fn has_private_key(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_private_key),
+        Value::Object(fields) => fields
+            .iter()
+            .any(|(key, field)| key.starts_with("$serde_json::") || has_private_key(field)),
+        _ => false,
+    }
+}
+
+/// A parsed definition as it is stored and shown: with its defaults, and without what is unset.
+pub fn to_document(config: &impl Serialize) -> Document {
+    let mut document =
+        serde_json::to_value(config).ok().and_then(|value| object(value).ok()).unwrap_or_default();
+    document.retain(|_, value| !value.is_null());
+    document
+}
+
+/// An id becomes one level of a topic and one segment of a URL.
+pub fn check_id(field: &str, id: &str) -> Result<(), Invalid> {
+    let is_unfit = |character: char| character.is_control() || "/+#".contains(character);
+    if id.trim_matches(['.', ' ']).is_empty() || id.len() > MAX_ID_BYTES || id.contains(is_unfit) {
+        return Err(Invalid::field(field, "must be a name of 1 to 200 bytes, without /, + or #"));
+    }
+    Ok(())
+}

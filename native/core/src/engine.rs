@@ -1,0 +1,147 @@
+//! The parts of a running agent, which every task shares.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
+
+use crate::catalog::{Definitions, Entry};
+use crate::cluster::Cluster;
+use crate::fault::{Code, Fault, excerpt};
+use crate::host::{Host, Message};
+use crate::model::Models;
+use crate::outbox::Outbox;
+use crate::report::{OverloadAlarm, Reporter};
+use crate::run::{Journal, Runs};
+use crate::session::{self, Sessions};
+use crate::settings::Settings;
+use crate::tool::Instance;
+use crate::{Start, http};
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
+/// The memory that a client's request holds besides its payload.
+const REQUEST_OVERHEAD_BYTES: u64 = 4096;
+
+pub struct Engine {
+    pub host: Arc<dyn Host>,
+    pub definitions: Definitions,
+    pub outbox: Outbox,
+    pub runs: Runs,
+    pub sessions: Sessions,
+    pub models: Models,
+    pub cluster: Cluster,
+    pub reporter: Reporter,
+    pub overload: OverloadAlarm,
+    settings: ArcSwap<Settings>,
+    runtime: Handle,
+    /// What the clients' requests on `$cap` and `$sess` hold.
+    request_bytes: Arc<AtomicU64>,
+}
+
+/// Room for one request of a client, until it is dropped.
+pub struct Admission {
+    bytes: u64,
+    total: Arc<AtomicU64>,
+}
+
+impl Drop for Admission {
+    fn drop(&mut self) {
+        self.total.fetch_sub(self.bytes, Ordering::Relaxed);
+    }
+}
+
+impl Engine {
+    pub async fn start(
+        Start { host, node, data_dir, settings, runtime }: Start,
+    ) -> Result<Arc<Self>, String> {
+        let http = http::builder().build().map_err(|error| format!("no HTTP client: {error}"))?;
+        let definitions = Definitions::new(host.clone());
+        definitions
+            .refresh()
+            .await
+            .map_err(|fault| format!("the definitions cannot be read: {fault}"))?;
+        let (journal, recovered) = Journal::open(Path::join(&data_dir, "journal"), host.clone())
+            .map_err(|error| format!("no thread for the journal: {error}"))?;
+        let engine = Arc::new(Self {
+            definitions,
+            outbox: Outbox::new(host.clone()),
+            runs: Runs::new(journal),
+            sessions: Sessions::default(),
+            models: Models::new(http),
+            cluster: Cluster::new(node.into(), host.clone()),
+            reporter: Reporter::new(host.clone()),
+            overload: OverloadAlarm::default(),
+            settings: ArcSwap::from_pointee(settings),
+            request_bytes: Arc::default(),
+            host,
+            runtime,
+        });
+        let owner = engine.clone();
+        engine
+            .spawn(async move { owner.runs.recover(&owner, recovered.await.unwrap_or_default()) });
+        engine.spawn(engine.clone().sweep());
+        Ok(engine)
+    }
+
+    /// Deletes what has expired. Nothing relies on this: expiry is also checked on reading.
+    async fn sweep(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+            if let Err(fault) =
+                session::store::sweep(&self).await.and(self.models.budgets.sweep(&self).await)
+            {
+                self.reporter.warn("sweep_failed", || vec![("reason", fault.reason)]);
+            }
+        }
+    }
+
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+        self.runtime.spawn(task).abort_handle()
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.load_full()
+    }
+
+    pub fn configure(&self, settings: Settings) {
+        self.settings.store(Arc::new(settings));
+    }
+
+    pub fn tool(&self, reference: &str) -> Result<Arc<Entry<Instance>>, Fault> {
+        let missing = || {
+            Code::ToolNotFound
+                .because(format!("tool_not_found: there is no tool {}", excerpt(reference, 300)))
+        };
+        self.definitions.current().tools.get(reference).cloned().ok_or_else(missing)
+    }
+
+    pub fn admit_request(&self, message: &Message) -> Result<Admission, Fault> {
+        let (limits, size) = (&self.settings().limits, message.payload.len() as u64);
+        if size > limits.max_payload_bytes {
+            let reason = format!(
+                "the payload is over limits.max_payload_bytes ({})",
+                limits.max_payload_bytes
+            );
+            return Err(Code::PayloadTooLarge.because(reason));
+        }
+        let admission =
+            Admission { bytes: size + REQUEST_OVERHEAD_BYTES, total: self.request_bytes.clone() };
+        if self.request_bytes.fetch_add(admission.bytes, Ordering::Relaxed)
+            > limits.max_waiting_bytes
+        {
+            return Err(Code::Overloaded
+                .because("too many requests are under way (limits.max_waiting_bytes)"));
+        }
+        Ok(admission)
+    }
+
+    pub async fn await_no_requests(&self) {
+        while self.request_bytes.load(Ordering::Relaxed) > 0 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! What every outgoing HTTP client has in common.
+
+use std::time::Duration;
+
+/// Verifies TLS against the system's roots, and follows no redirect, since one could carry a key
+/// to another host.
+pub fn builder() -> reqwest::ClientBuilder {
+    // Fails only if a provider is installed already.
+    #[allow(deprecated, reason = "ring builds for an old glibc with nothing but a C compiler")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder()
+        .user_agent(concat!("emqx_agent/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(Duration::from_secs(10))
+        .pool_idle_timeout(Duration::from_secs(30))
+}

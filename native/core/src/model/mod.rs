@@ -1,0 +1,255 @@
+//! Gets one reply from a model, whatever its providers are going through: retries, fallbacks, rate
+//! limits, budgets and the count of what was spent.
+
+mod breaker;
+pub mod budget;
+mod gate;
+pub mod ledger;
+mod retry;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use emqx_agent_llm::{
+    Client, Failure, FailureKind, Message, Provider, Reply, Request, Usage, estimate_tokens,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use budget::Allowance;
+
+use crate::clock::{self, Millis};
+use crate::definition::Invalid;
+use crate::engine::Engine;
+use crate::fault::{Code, Fault};
+use crate::session::Setup;
+
+/// For a call whose asker sets no deadline. Keep-alives could otherwise hold it for ever.
+const LONGEST_CALL_MS: u64 = 600_000;
+const MAX_FALLBACKS: usize = 8;
+
+/// A model at one of EMQX's AI providers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Target {
+    pub provider_name: String,
+    pub model: String,
+}
+
+impl Target {
+    pub fn chain(first: Self, fallbacks: &[Self]) -> Result<Vec<Self>, Invalid> {
+        if fallbacks.len() > MAX_FALLBACKS {
+            return Err(Invalid::field(
+                "fallbacks",
+                format!("there can be at most {MAX_FALLBACKS}"),
+            ));
+        }
+        first.check()?;
+        for (index, fallback) in fallbacks.iter().enumerate() {
+            fallback.check().map_err(|invalid| invalid.at(index).within("fallbacks"))?;
+        }
+        Ok([first].into_iter().chain(fallbacks.iter().cloned()).collect())
+    }
+
+    fn check(&self) -> Result<(), Invalid> {
+        let fields = [("provider_name", &self.provider_name), ("model", &self.model)];
+        let empty = fields.into_iter().find(|(_, name)| name.trim().is_empty());
+        empty.map_or(Ok(()), |(field, _)| Err(Invalid::field(field, "must not be empty")))
+    }
+}
+
+/// Whose calls they are.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Payer {
+    /// A pipeline's id; empty for a client's own session.
+    pub id: Arc<str>,
+    pub allowance: Option<Allowance>,
+}
+
+pub struct Models {
+    client: Client,
+    breakers: breaker::Breakers,
+    gates: Arc<gate::Gates>,
+    pub budgets: budget::Budgets,
+    pub ledger: ledger::Ledger,
+}
+
+/// Gets each piece of the answer, and `None` when the pieces so far are void.
+pub type OnStream<'a> = &'a mut (dyn FnMut(Option<&str>) + Send + Sync);
+
+impl Models {
+    pub fn new(http: reqwest::Client) -> Self {
+        let (breakers, gates, budgets, ledger) = Default::default();
+        Self { client: Client::new(http), breakers, gates, budgets, ledger }
+    }
+}
+
+/// The reply always has a usage, which is an estimate if the provider gave none.
+pub async fn complete(
+    engine: &Arc<Engine>,
+    setup: &Setup,
+    messages: &[Message],
+    deadline: Option<Millis>,
+    on_stream: OnStream<'_>,
+) -> Result<Reply, Fault> {
+    let deadline = deadline.unwrap_or_else(|| clock::after(clock::now(), LONGEST_CALL_MS));
+    let mut call = Call { engine, setup, messages, deadline, on_stream };
+    let mut faults = Vec::new();
+    let mut skipped = Vec::new();
+    for (index, target) in setup.targets.iter().enumerate() {
+        match call.with_retries(target, index + 1 < setup.targets.len()).await {
+            Ok(Some(reply)) => return Ok(reply),
+            Ok(None) => skipped.push(target),
+            Err(fault) if !is_providers(&fault) => return Err(fault),
+            Err(fault) => faults.push(fault),
+        }
+    }
+    // With everything else failing too, one that was failing before is worth a try.
+    if let Some(target) = skipped.first() {
+        match call.with_retries(target, false).await {
+            Ok(reply) => {
+                return reply
+                    .ok_or_else(|| Code::ProviderUnavailable.because("every provider is failing"));
+            }
+            Err(fault) => faults.push(fault),
+        }
+    }
+    let overflow = faults.iter().find(|fault| fault.code == Code::ContextOverflow);
+    let code = overflow.or(faults.last()).map_or(Code::ProviderNotFound, |fault| fault.code);
+    Err(code
+        .because(faults.into_iter().map(|fault| fault.reason).collect::<Vec<_>>().join("; then ")))
+}
+
+/// Whether another provider could do better.
+fn is_providers(fault: &Fault) -> bool {
+    !matches!(
+        fault.code,
+        Code::BudgetExceeded | Code::StorageFailed | Code::NodeUnreachable | Code::Timeout
+    )
+}
+
+struct Call<'a> {
+    engine: &'a Arc<Engine>,
+    setup: &'a Setup,
+    messages: &'a [Message],
+    deadline: Millis,
+    on_stream: OnStream<'a>,
+}
+
+impl Call<'_> {
+    /// `None` if the target is skipped for having kept failing, which needs a fallback.
+    async fn with_retries(
+        &mut self,
+        target: &Target,
+        has_fallback: bool,
+    ) -> Result<Option<Reply>, Fault> {
+        let breakers = &self.engine.models.breakers;
+        let mut retries = 0;
+        loop {
+            let provider = self.provider(&target.provider_name).await?;
+            if has_fallback && breakers.is_open(target, &provider, clock::now()) {
+                return Ok(None);
+            }
+            let failure = match self.attempt(target, &provider).await? {
+                Ok(reply) => {
+                    breakers.succeeded(target);
+                    return Ok(Some(reply));
+                }
+                Err(failure) => failure,
+            };
+            match retry::pause(&failure, retries, has_fallback, rand::random()) {
+                Some(pause) if pause < clock::until(self.deadline) => {
+                    tokio::time::sleep(pause).await
+                }
+                _ => {
+                    if failure.kind != FailureKind::ContextOverflow {
+                        breakers.failed(target, &provider, clock::now());
+                    }
+                    return Err(retry::fault(target, &failure));
+                }
+            }
+            retries += 1;
+        }
+    }
+
+    /// Read for each attempt, since EMQX does not say when a provider changes.
+    async fn provider(&self, name: &str) -> Result<Provider, Fault> {
+        let provider = self.engine.host.provider(name).await;
+        provider
+            .map_err(|error| {
+                Code::ProviderUnavailable.because(format!("provider {name}: {error}"))
+            })?
+            .ok_or_else(|| {
+                Code::ProviderNotFound
+                    .because(format!("provider_not_found: EMQX has no AI provider {name}"))
+            })
+    }
+
+    async fn attempt(
+        &mut self,
+        target: &Target,
+        provider: &Provider,
+    ) -> Result<Result<Reply, Failure>, Fault> {
+        let (Setup { options, payer, .. }, models) = (self.setup, &self.engine.models);
+        let request = Request {
+            model: &target.model,
+            instructions: &self.setup.instructions,
+            messages: self.messages,
+            tools: &self.setup.toolbox.specs,
+            options,
+            idle_timeout: Duration::from_millis(self.setup.limits.recv_timeout_ms),
+        };
+        let input = estimate_tokens(&request);
+        let most = input + u64::from(options.max_tokens.unwrap_or(0));
+        let settings = self
+            .engine
+            .settings()
+            .provider_settings
+            .iter()
+            .find(|it| it.name == provider.name)
+            .cloned();
+        let settings = settings.unwrap_or_default();
+
+        let call = async {
+            let pass = models.gates.enter(&settings, &payer.id, most).await;
+            let reservation =
+                budget::reserve(self.engine, payer.allowance.as_ref(), most, input, self.deadline)
+                    .await?;
+            let mut streamed_bytes = 0;
+            let mut on_text = |text: &str| {
+                streamed_bytes += text.len() as u64;
+                (self.on_stream)(Some(text));
+            };
+            let mut outcome =
+                models.client.complete(provider, &settings.dialect, &request, &mut on_text).await;
+            let usage = match &mut outcome {
+                Ok(reply) => *reply.usage.insert(reply.usage.unwrap_or(Usage {
+                    input,
+                    cached: 0,
+                    output: reply.estimated_tokens(),
+                })),
+                // A cut stream is billed for what it got to.
+                Err(_) if streamed_bytes > 0 => {
+                    (self.on_stream)(None);
+                    Usage { input, cached: 0, output: streamed_bytes.div_ceil(3) }
+                }
+                Err(_) => Usage::default(),
+            };
+            let spent = usage.input.saturating_add(usage.output);
+            pass.into_iter().for_each(|pass| pass.spent(spent));
+            if spent > 0 {
+                models.ledger.count(self.engine, &payer.id, target, usage);
+            }
+            reservation.settle(spent).await?;
+            Ok(outcome)
+        };
+        // Later than the asker's own time-out, which says more.
+        let patience = clock::until(self.deadline) + Duration::from_millis(500);
+        tokio::time::timeout(patience, call).await.unwrap_or_else(|_| {
+            Err(Code::Timeout.because(format!(
+                "llm_reply_timeout: provider {} did not finish in time",
+                provider.name
+            )))
+        })
+    }
+}

@@ -1,0 +1,202 @@
+//! Pipelines: a trigger and steps, compiled once.
+
+mod key;
+pub mod step;
+mod trigger;
+
+use std::collections::HashSet;
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use key::{KeyExpression, Variables};
+pub use step::{Block, Step};
+pub use trigger::Trigger;
+
+use crate::catalog::{Catalog, Definition, Entry, Shelf};
+use crate::definition::{self, Document, Invalid, check_id};
+
+const MAX_STEPS: usize = 10_000;
+
+/// What a device's event sets going.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct PipelineConfig {
+    pipeline_id: String,
+    /// What the pipeline is for.
+    desc: Option<String>,
+    /// A draft (`false`) is stored, and no event starts it.
+    #[serde(default = "yes")]
+    active: bool,
+    trigger: trigger::TriggerConfig,
+    budget: Option<BudgetConfig>,
+    /// Run in order.
+    #[serde(default)]
+    steps: Vec<Value>,
+    /// Run when the run fails, with the cause at `$.error`. The run still counts as failed.
+    on_failure: Option<Vec<Value>>,
+}
+
+/// A bound on the tokens that model calls spend.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct BudgetConfig {
+    /// Input and output tokens in one period.
+    tokens: u64,
+    /// A period starts with the first call after the last one ended.
+    period_ms: NonZeroU64,
+    /// A key expression, such as `message.from`. Each key has a budget of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
+}
+
+fn yes() -> bool {
+    true
+}
+
+pub struct Pipeline {
+    pub id: Arc<str>,
+    pub active: bool,
+    pub trigger: Trigger,
+    pub budget: Option<Budget>,
+    pub steps: Block,
+    pub on_failure: Block,
+    /// Whether a device's event must not start it.
+    pub needs_operator: bool,
+    /// The tools that its steps name, each with the field that does.
+    tools: Vec<(String, Arc<str>)>,
+}
+
+pub struct Budget {
+    pub tokens: u64,
+    pub period_ms: u64,
+    pub key: Option<KeyExpression>,
+}
+
+impl Pipeline {
+    pub fn uses(&self, tool: &str) -> bool {
+        self.tools.iter().any(|(_, reference)| **reference == *tool)
+    }
+}
+
+impl Definition for Pipeline {
+    const FOLDER: &'static str = "pipelines";
+    const NOUN: &'static str = "Pipeline";
+    const KEY_FIELDS: &[&str] = &["pipeline_id"];
+
+    fn compile(document: Document) -> Result<(Self, Document), Invalid> {
+        let mut config: PipelineConfig = definition::parse(document)?;
+        check_id("pipeline_id", &config.pipeline_id)?;
+        let trigger = config.trigger.compile().map_err(|invalid| invalid.within("trigger"))?;
+        let budget = config.budget.as_ref().map(BudgetConfig::compile).transpose()?;
+        let steps = step::compile_block("steps", &mut config.steps)?;
+        let on_failure = step::compile_block(
+            "on_failure",
+            config.on_failure.as_deref_mut().unwrap_or_default(),
+        )?;
+
+        let mut survey = Survey::default();
+        survey.visit("steps", &steps)?;
+        survey.visit("on_failure", &on_failure)?;
+        let holds_meta_tool =
+            survey.tools.iter().any(|(_, reference)| reference.starts_with("agent__"));
+        let pipeline = Self {
+            id: config.pipeline_id.as_str().into(),
+            active: config.active,
+            needs_operator: trigger.operators_only || holds_meta_tool,
+            trigger,
+            budget,
+            steps,
+            on_failure,
+            tools: survey.tools,
+        };
+        Ok((pipeline, definition::to_document(&config)))
+    }
+
+    fn key(&self) -> Arc<str> {
+        self.id.clone()
+    }
+
+    fn shelf(catalog: &Catalog) -> &Shelf<Self> {
+        &catalog.pipelines
+    }
+
+    fn shelf_mut(catalog: &mut Catalog) -> &mut Shelf<Self> {
+        &mut catalog.pipelines
+    }
+
+    fn check_references(&self, catalog: &Catalog) -> Result<(), Invalid> {
+        match self.tools.iter().find(|(_, reference)| !catalog.tools.contains_key(reference)) {
+            Some((field, reference)) => Err(Invalid::field(
+                field,
+                format!("there is no tool {reference}; create it first, and name it as type@id"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn obstacle(&self, _catalog: &Catalog) -> Option<String> {
+        self.active.then(|| "Pipeline is active; set active=false before deleting".to_owned())
+    }
+
+    fn reindex(
+        catalog: &mut Catalog,
+        old: Option<&Arc<Entry<Self>>>,
+        new: Option<&Arc<Entry<Self>>>,
+    ) {
+        if let Some(old) = old {
+            catalog.triggers.remove(&old.trigger.filter, |pipeline| pipeline.id == old.id);
+        }
+        if let Some(new) = new.filter(|new| new.active) {
+            catalog.triggers.insert(&new.trigger.filter, new.clone());
+        }
+    }
+}
+
+impl BudgetConfig {
+    fn compile(&self) -> Result<Budget, Invalid> {
+        let key =
+            self.key.as_deref().map(|key| KeyExpression::compile("budget.key", key)).transpose()?;
+        Ok(Budget { tokens: self.tokens, period_ms: self.period_ms.get(), key })
+    }
+}
+
+/// What holds across all steps of a pipeline, at any depth.
+#[derive(Default)]
+struct Survey {
+    ids: HashSet<Arc<str>>,
+    tools: Vec<(String, Arc<str>)>,
+}
+
+impl Survey {
+    fn visit(&mut self, field: &str, block: &Block) -> Result<(), Invalid> {
+        for (index, step) in block.iter().enumerate() {
+            let field = format!("{field}[{index}]");
+            if !self.ids.insert(step.id.clone()) {
+                return Err(Invalid::field(
+                    &format!("{field}.id"),
+                    format!("duplicate step id `{}`", step.id),
+                ));
+            }
+            if self.ids.len() > MAX_STEPS {
+                return Err(Invalid::field(
+                    &field,
+                    format!("a pipeline can have at most {MAX_STEPS} steps"),
+                ));
+            }
+            self.tools.extend(
+                step.action
+                    .tools()
+                    .into_iter()
+                    .map(|(inner, tool)| (format!("{field}.{inner}"), tool)),
+            );
+            for (inner, block) in step.action.blocks() {
+                self.visit(&format!("{field}.{inner}"), block)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,239 @@
+//! Performs a run's effects and feeds the results back, until the run ends or has only to wait.
+
+use std::collections::HashMap;
+use std::future::{pending, poll_fn};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::{AbortHandle, abortable};
+use futures_util::stream::FuturesUnordered;
+use serde_json::Value;
+
+use super::lifecycle::Lifecycle;
+use super::log::Log;
+use super::machine::{Effect, Failure, Run};
+use super::record::{Address, Logged, Record, Seed};
+use super::site::Site;
+use crate::catalog::Catalog;
+use crate::clock::{self, Millis};
+use crate::engine::Engine;
+use crate::fault::{self, Code, Fault, excerpt};
+use crate::host::Provenance;
+use crate::outbox;
+use crate::pipeline::step::Performed;
+use crate::tool::Caller;
+
+/// A shorter wait is not worth a trip to the disk.
+const SHORTEST_PARK: Duration = Duration::from_secs(1);
+/// How long a run waits for a journal that cannot be read.
+const RELOAD_MS: u64 = 5000;
+
+pub enum Exit {
+    Ended(Result<(), Failure>),
+    /// The run is on disk, and goes on at this time or at its next signal.
+    Parked {
+        until: Millis,
+        records_seen: usize,
+    },
+    /// The agent is stopping. The run goes on after the next start.
+    Suspended,
+}
+
+pub async fn drive(engine: &Arc<Engine>, log: &Arc<Log>) -> Exit {
+    let is_shed = log.state().is_shed;
+    if is_shed && engine.runs.journal.load(log).await.is_err() {
+        return Exit::Parked {
+            until: clock::after(clock::now(), RELOAD_MS),
+            records_seen: usize::MAX,
+        };
+    }
+    let Some(Record::Received(seed)) =
+        log.state().records.first().map(|logged| logged.record.clone())
+    else {
+        return Exit::Ended(Err(Failure {
+            step: None,
+            fault: Code::StorageFailed.because("the run's event was lost"),
+        }));
+    };
+    let run = Run::new(log.pipeline.clone(), &seed, engine.settings().limits.max_context_bytes);
+    let caller = caller(log, &seed, &run);
+    let catalog = engine.definitions.snapshot();
+    Driver { engine, log, caller: &caller, catalog: &catalog }.drive(run, &seed).await
+}
+
+fn caller(log: &Log, seed: &Seed, run: &Run) -> Caller {
+    let iid: Arc<str> =
+        Arc::from(&*log.iid.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()));
+    let trace_id = match run.context.values().get("event").and_then(|event| event.get("trace_id")) {
+        Some(Value::String(id)) if !id.is_empty() => excerpt(id, 256).into(),
+        Some(Value::Number(id)) => excerpt(id.as_str(), 256).into(),
+        _ => iid.clone(),
+    };
+    let Provenance { standing, depth } = seed.message.provenance;
+    let provenance = Provenance { standing, depth: depth.saturating_add(1) };
+    Caller { provenance, iid, trace_id, lane: outbox::lane(log.iid.as_bytes()) }
+}
+
+#[derive(Clone, Copy)]
+struct Driver<'a> {
+    engine: &'a Arc<Engine>,
+    log: &'a Arc<Log>,
+    caller: &'a Caller,
+    catalog: &'a Catalog,
+}
+
+enum Event {
+    /// `None` if it was cancelled.
+    Finished(Option<Record>),
+    Attention,
+    Idle {
+        until: Millis,
+    },
+}
+
+impl Driver<'_> {
+    async fn drive(self, mut run: Run, seed: &Seed) -> Exit {
+        let lifecycle = Lifecycle {
+            engine: self.engine,
+            pipeline_id: &self.log.pipeline.id,
+            caller: self.caller,
+        };
+        if !self.log.state().records.iter().any(|logged| matches!(logged.record, Record::Started)) {
+            if let Some(topic) = lifecycle.topic() {
+                lifecycle.started(topic, &run).await;
+            }
+            // Neither needs a write of its own: after a crash the run comes to the same again.
+            self.log
+                .push(self.check_depth(seed).map_or_else(Record::Aborted, |()| Record::Started));
+        }
+        if let Some(exit) = self.work(&mut run).await {
+            return exit;
+        }
+        if let Some(topic) = lifecycle.topic() {
+            // The end is announced only once a crash would lead to the same end.
+            let _ = self.engine.runs.journal.sync(self.log).await;
+            lifecycle.ended(topic, &run).await;
+        }
+        Exit::Ended(run.ending.unwrap_or(Ok(())))
+    }
+
+    fn check_depth(&self, seed: &Seed) -> Result<(), Fault> {
+        let max_depth = self.engine.settings().limits.max_chain_depth;
+        if seed.message.provenance.depth < max_depth {
+            return Ok(());
+        }
+        Err(Code::ChainTooDeep.because(format!(
+            "{max_depth} runs have triggered each other (limits.max_chain_depth); look for a pipeline that starts itself"
+        )))
+    }
+
+    /// Returns `None` when the run has ended.
+    async fn work(self, run: &mut Run) -> Option<Exit> {
+        let mut tasks = FuturesUnordered::new();
+        let mut cancellable: HashMap<Address, AbortHandle> = HashMap::new();
+        let (mut records_seen, mut may_park) = (0, true);
+        loop {
+            for effect in self.feed(run, &mut records_seen) {
+                match effect {
+                    Effect::Cancel(address) => {
+                        cancellable
+                            .extract_if(|open, _| address.encloses(open))
+                            .for_each(|(_, task)| task.abort());
+                    }
+                    Effect::Perform { ref address, .. } | Effect::SetTimer { ref address, .. } => {
+                        let address = address.clone();
+                        let (task, handle) = abortable(self.log.as_work(self.perform(effect)));
+                        cancellable.insert(address, handle);
+                        tasks.push(task);
+                    }
+                }
+            }
+            if run.ending.is_some() {
+                return None;
+            }
+            let mut attention = pin!(self.log.attention.notified());
+            let event = poll_fn(|waker| match tasks.poll_next_unpin(waker) {
+                Poll::Ready(Some(record)) => Poll::Ready(Event::Finished(record.ok())),
+                _ if attention.as_mut().poll(waker).is_ready() => Poll::Ready(Event::Attention),
+                _ => self
+                    .long_wait()
+                    .filter(|_| may_park)
+                    .map_or(Poll::Pending, |until| Poll::Ready(Event::Idle { until })),
+            });
+            match event.await {
+                Event::Finished(None) => {}
+                Event::Finished(Some(record)) => {
+                    answered(&record).map(|address| cancellable.remove(address));
+                    self.engine.runs.record(self.log, record);
+                }
+                Event::Attention if self.engine.runs.is_suspending() => {
+                    return Some(Exit::Suspended);
+                }
+                Event::Attention => {}
+                Event::Idle { until } => match self.engine.runs.journal.keep(self.log).await {
+                    Ok(()) => return Some(Exit::Parked { until, records_seen }),
+                    Err(_) => may_park = false,
+                },
+            }
+        }
+    }
+
+    /// Hands the machine the records that it has not seen, and returns the effects that are still
+    /// to be carried out: on a replay, most were answered by a later record.
+    fn feed(&self, run: &mut Run, records_seen: &mut usize) -> Vec<Effect> {
+        let records: Vec<Logged> = self.log.state().records[*records_seen..].to_vec();
+        *records_seen += records.len();
+        let (mut open, mut effects) = (Vec::<Effect>::new(), Vec::new());
+        for logged in &records {
+            if let Some(answered) = answered(&logged.record) {
+                open.retain(|effect| effect.address() != Some(answered));
+            }
+            run.handle(logged, &mut effects);
+            for effect in effects.drain(..) {
+                if let Effect::Cancel(cancelled) = &effect {
+                    open.retain(|effect| {
+                        effect.address().is_none_or(|address| !cancelled.encloses(address))
+                    });
+                }
+                open.push(effect);
+            }
+        }
+        open
+    }
+
+    async fn perform(self, effect: Effect) -> Record {
+        match effect {
+            Effect::Perform { address, timeout_ms, began_at, work } => {
+                let Self { engine, log, caller, catalog } = self;
+                let site =
+                    Site { engine, log, caller, catalog, address: &address, timeout_ms, began_at };
+                let performed = fault::contain(async { Ok(work.perform(&site).await) }).await;
+                let Performed { outcome, usage } =
+                    performed.unwrap_or_else(|fault| Err(fault).into());
+                Record::Performed { address, outcome, usage }
+            }
+            Effect::SetTimer { address, until } => {
+                self.log.as_wait(until, pending::<()>()).await;
+                Record::Elapsed(address)
+            }
+            Effect::Cancel(_) => pending().await,
+        }
+    }
+
+    /// The earliest deadline, if the run does nothing but wait, and for long.
+    fn long_wait(&self) -> Option<Millis> {
+        let state = self.log.state();
+        let earliest = (state.working == 0).then(|| state.deadlines.iter().copied().min())??;
+        (clock::until(earliest) > SHORTEST_PARK).then_some(earliest)
+    }
+}
+
+fn answered(record: &Record) -> Option<&Address> {
+    match record {
+        Record::Performed { address, .. } | Record::Elapsed(address) => Some(address),
+        _ => None,
+    }
+}

@@ -1,0 +1,320 @@
+//! Takes events in, starts their runs when there is room, and sees each run to its end.
+
+use std::collections::HashMap;
+use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::task::AbortHandle;
+use uuid::Uuid;
+
+use super::driver::{self, Exit};
+use super::journal::Journal;
+use super::log::Log;
+use super::machine::Failure;
+use super::queue::{Counts, Queue};
+use super::record::{Record, Seed, Spot};
+use crate::catalog::Entry;
+use crate::clock::{self, Millis};
+use crate::engine::Engine;
+use crate::fault::{self, Fault, excerpt};
+use crate::host::{Message, Standing};
+use crate::pipeline::Pipeline;
+use crate::{Receipt, Verdict, access};
+
+const DRAIN: Duration = Duration::from_secs(3);
+/// For the calls that are under way when the drain ends, so that few are cut off.
+const SETTLE: Duration = Duration::from_secs(1);
+
+/// How far a stop has come.
+#[derive(Clone, Copy)]
+enum Stage {
+    Serving,
+    Draining,
+    Settling,
+    Suspending,
+}
+
+pub struct Runs {
+    pub(super) journal: Journal,
+    queue: Mutex<Queue>,
+    /// The timer of each parked run.
+    alarms: Mutex<HashMap<Uuid, AbortHandle>>,
+    stage: AtomicU8,
+}
+
+impl Runs {
+    pub fn new(journal: Journal) -> Self {
+        Self {
+            journal,
+            queue: Mutex::default(),
+            alarms: Mutex::default(),
+            stage: AtomicU8::new(Stage::Serving as u8),
+        }
+    }
+
+    /// Starts a run of each pipeline that the message triggers.
+    pub fn accept(
+        &self,
+        engine: &Arc<Engine>,
+        message: Message,
+        receipt: impl FnOnce() -> Receipt,
+    ) -> Verdict {
+        let (message, catalog) = (Arc::new(message), engine.definitions.current());
+        let seed = Arc::new(Seed { message: message.clone(), extra: Value::Null });
+        let (mut logs, mut was_refused) = (Vec::new(), false);
+        catalog.triggers.for_each_match(&message.topic, |pipeline| {
+            if pipeline.needs_operator && message.provenance.standing != Standing::Operator {
+                return engine.reporter.warn("event_needs_operator", || {
+                    let ids = [
+                        ("pipeline_id", pipeline.id.to_string()),
+                        ("client_id", message.client_id.clone()),
+                    ];
+                    ids.into_iter().chain([("remedy", access::REMEDY.to_owned())]).collect()
+                });
+            }
+            match self.submit(engine, pipeline, seed.clone()) {
+                Some(log) => logs.push(log),
+                None => was_refused = true,
+            }
+        });
+        match (message.qos, logs.is_empty()) {
+            // Its publisher cannot be told, and its subscribers should not lose it too.
+            (0, _) if was_refused => Verdict::Taken,
+            (_, true) if !was_refused => Verdict::Ignored,
+            (0, _) => Verdict::Taken,
+            _ if was_refused => {
+                self.journal.admit(logs, Box::new(|_| {}));
+                Verdict::Refused
+            }
+            _ => {
+                self.journal.admit(logs, receipt());
+                Verdict::Pending
+            }
+        }
+    }
+
+    /// Starts or queues one run, or reports its refusal. A durable log is yet to be admitted to the
+    /// journal.
+    fn submit(
+        &self,
+        engine: &Arc<Engine>,
+        pipeline: &Arc<Entry<Pipeline>>,
+        seed: Arc<Seed>,
+    ) -> Option<Arc<Log>> {
+        let (limits, message) = (&engine.settings().limits, seed.message.clone());
+        let is_durable = message.qos > 0;
+        let log = Log::new(
+            Uuid::now_v7(),
+            pipeline.clone(),
+            (message.topic.len() + message.payload.len()) as u64,
+        );
+        log.push(Record::Received(seed));
+
+        let mut queue = self.queue.lock();
+        let obstacle = if message.payload.len() as u64 > limits.max_payload_bytes {
+            Some("limits.max_payload_bytes")
+        } else if self.is_suspending() {
+            Some("the agent is stopping")
+        } else {
+            is_durable.then(|| self.journal.obstacle(limits)).flatten()
+        };
+        let admission = match obstacle {
+            Some(obstacle) => Err(obstacle).inspect_err(|_| queue.refuse(&pipeline.id)),
+            None => queue.admit(&log, is_durable, limits),
+        };
+        if let Ok(starts_now) = admission {
+            let mut state = log.state();
+            (state.is_durable, state.is_shed) = (is_durable, is_durable && !starts_now);
+        }
+        drop(queue);
+
+        match admission {
+            Ok(true) => spawn(engine, log.clone()),
+            Ok(false) => {}
+            Err(cause) => {
+                engine.overload.raise(
+                    engine,
+                    format!("events for pipeline {} are refused: {cause}", pipeline.id),
+                );
+                engine.reporter.warn("event_refused", || {
+                    let topic = excerpt(&message.topic, 200);
+                    vec![
+                        ("pipeline_id", pipeline.id.to_string()),
+                        ("topic", topic),
+                        ("cause", cause.to_owned()),
+                    ]
+                });
+                return None;
+            }
+        }
+        Some(log)
+    }
+
+    /// Takes in the runs that the journal held at the start.
+    pub fn recover(&self, engine: &Arc<Engine>, logs: Vec<Arc<Log>>) {
+        // The hook takes the same lock, so it is not held for the whole list.
+        logs.into_iter().rev().for_each(|log| self.queue.lock().recover(log));
+        self.start_waiting(engine);
+    }
+
+    pub fn open(&self, engine: &Arc<Engine>) {
+        self.queue.lock().is_open = !self.has_reached(Stage::Draining);
+        self.start_waiting(engine);
+    }
+
+    pub fn start_waiting(&self, engine: &Arc<Engine>) {
+        let settings = engine.settings();
+        std::iter::from_fn(|| self.queue.lock().next(&settings.limits))
+            .for_each(|log| spawn(engine, log));
+    }
+
+    /// Adds a record that the run's own driver or work made.
+    pub fn record(&self, log: &Arc<Log>, record: Record) {
+        if log.push(record) {
+            self.journal.flush(log);
+        }
+    }
+
+    /// Adds a record from outside to a run of this node, and returns once it is safe. `Ok(false)`
+    /// means that there is no such run, or that it has ended.
+    pub async fn interrupt(
+        &self,
+        engine: &Arc<Engine>,
+        iid: Uuid,
+        record: Record,
+    ) -> Result<bool, Fault> {
+        let Some(log) = self.queue.lock().get(iid).cloned() else { return Ok(false) };
+        log.push(record);
+        log.attention.notify_one();
+        self.wake(engine, iid);
+        self.journal.sync(&log).await.map(|()| true)
+    }
+
+    /// Returns once a crash could no longer hide that the call at `spot` may have been made.
+    pub async fn begin_effect(&self, log: &Arc<Log>, spot: &Spot) -> Result<(), Fault> {
+        if self.has_reached(Stage::Settling) {
+            return pending().await;
+        }
+        log.push(Record::Acting(spot.clone()));
+        self.journal.sync(log).await
+    }
+
+    pub fn after_receipts(&self, receipt: Receipt) {
+        self.journal.admit(Vec::new(), receipt);
+    }
+
+    pub fn health(&self) -> Result<(), String> {
+        self.journal.health()
+    }
+
+    pub fn counts(&self) -> HashMap<Arc<str>, Counts> {
+        self.queue
+            .lock()
+            .counts()
+            .map(|(pipeline_id, counts)| (pipeline_id.clone(), counts))
+            .collect()
+    }
+
+    /// Lets runs finish for a few seconds, and leaves the rest in the journal.
+    pub async fn stop(&self) {
+        self.stage.store(Stage::Draining as u8, Ordering::SeqCst);
+        self.queue.lock().is_open = false;
+        self.await_none_running(DRAIN).await;
+        self.stage.store(Stage::Settling as u8, Ordering::SeqCst);
+        self.await_none_running(SETTLE).await;
+        self.stage.store(Stage::Suspending as u8, Ordering::SeqCst);
+
+        let logs: Vec<_> = self.queue.lock().logs().cloned().collect();
+        for log in logs {
+            log.state().is_durable = true;
+            log.attention.notify_one();
+            self.journal.flush(&log);
+        }
+        self.await_none_running(SETTLE).await;
+        self.journal.stop().await;
+    }
+
+    pub(super) fn is_suspending(&self) -> bool {
+        self.has_reached(Stage::Suspending)
+    }
+
+    fn has_reached(&self, stage: Stage) -> bool {
+        self.stage.load(Ordering::SeqCst) >= stage as u8
+    }
+
+    async fn await_none_running(&self, patience: Duration) {
+        let none_running = async {
+            while self.queue.lock().running() > 0 {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        let _ = tokio::time::timeout(patience, none_running).await;
+    }
+
+    fn conclude(&self, engine: &Arc<Engine>, log: &Arc<Log>, exit: Exit) {
+        match exit {
+            Exit::Ended(ending) => {
+                if let Err(Failure { step, fault }) = &ending {
+                    engine.reporter.warn("run_failed", || {
+                        let step = step.as_deref().unwrap_or_default().to_owned();
+                        let ids = [
+                            ("pipeline_id", log.pipeline.id.to_string()),
+                            ("iid", log.iid.to_string()),
+                        ];
+                        ids.into_iter()
+                            .chain([("step", step), ("reason", fault.reason.clone())])
+                            .collect()
+                    });
+                }
+                self.queue.lock().end(log.iid, ending.is_ok());
+                self.journal.close(log);
+            }
+            Exit::Parked { until, records_seen } => self.park(engine, log, until, records_seen),
+            Exit::Suspended => self.queue.lock().park(log.iid),
+        }
+        self.start_waiting(engine);
+    }
+
+    fn park(&self, engine: &Arc<Engine>, log: &Log, until: Millis, records_seen: usize) {
+        let (iid, owner) = (log.iid, engine.clone());
+        // Under the queue's lock, so that a signal either is seen here or finds the run parked.
+        let mut queue = self.queue.lock();
+        let mut state = log.state();
+        let has_news = state.records.len() > records_seen;
+        state.shed();
+        queue.park(iid);
+        if has_news {
+            return queue.wake(iid);
+        }
+        let mut alarms = self.alarms.lock();
+        let alarm = engine.spawn(async move {
+            tokio::time::sleep(clock::until(until)).await;
+            owner.runs.wake(&owner, iid);
+        });
+        alarms.insert(iid, alarm);
+    }
+
+    fn wake(&self, engine: &Arc<Engine>, iid: Uuid) {
+        let mut queue = self.queue.lock();
+        self.alarms.lock().remove(&iid).inspect(|alarm| alarm.abort());
+        queue.wake(iid);
+        drop(queue);
+        self.start_waiting(engine);
+    }
+}
+
+fn spawn(engine: &Arc<Engine>, log: Arc<Log>) {
+    let owner = engine.clone();
+    engine.spawn(async move {
+        let exit = fault::contain(async { Ok(driver::drive(&owner, &log).await) }).await;
+        owner.runs.conclude(
+            &owner,
+            &log,
+            exit.unwrap_or_else(|fault| Exit::Ended(Err(Failure { step: None, fault }))),
+        );
+    });
+}

@@ -1,0 +1,156 @@
+//! The journal's thread.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use super::store::{Error, Store};
+use super::{Request, Status, weight};
+use crate::host::{Host, Level};
+use crate::run::log::Log;
+
+const ALARM: &str = "emqx_agent_journal_failed";
+const MAX_BATCH: usize = 512;
+/// A write reaches the operating system at once, and the disk itself within this time.
+const SYNC_DELAY: Duration = Duration::from_secs(1);
+const REOPEN_DELAY: Duration = Duration::from_secs(3);
+
+pub struct Writer {
+    folder: PathBuf,
+    host: Arc<dyn Host>,
+    status: Arc<Status>,
+    recovered: Option<oneshot::Sender<Vec<Arc<Log>>>>,
+    store: Option<Store>,
+    /// When to sync the store, or without one, to try opening it again.
+    chore: Option<Instant>,
+    /// Logs of ended runs that are still on disk.
+    closed: Vec<Arc<Log>>,
+}
+
+impl Writer {
+    pub fn new(
+        folder: PathBuf,
+        host: Arc<dyn Host>,
+        status: Arc<Status>,
+        recovered: oneshot::Sender<Vec<Arc<Log>>>,
+    ) -> Self {
+        Self {
+            folder,
+            host,
+            status,
+            recovered: Some(recovered),
+            store: None,
+            chore: None,
+            closed: Vec::new(),
+        }
+    }
+
+    pub fn serve(mut self, inbox: &Receiver<Request>) {
+        self.do_chore();
+        loop {
+            let first = match self.chore {
+                Some(due) => inbox.recv_timeout(due.saturating_duration_since(Instant::now())),
+                None => inbox.recv().map_err(RecvTimeoutError::from),
+            };
+            let is_abandoned = matches!(first, Err(RecvTimeoutError::Disconnected));
+            let batch: Vec<_> = first.into_iter().chain(inbox.try_iter().take(MAX_BATCH)).collect();
+            if is_abandoned || batch.iter().any(|request| matches!(request, Request::Stop)) {
+                self.commit(batch.into_iter().chain(inbox.try_iter()).collect());
+                self.attempt(|store| store.sync());
+                return;
+            }
+            self.commit(batch);
+            if self.chore.is_some_and(|due| due <= Instant::now()) {
+                self.do_chore();
+            }
+        }
+    }
+
+    fn commit(&mut self, batch: Vec<Request>) {
+        let mut changed = Vec::new();
+        for request in &batch {
+            match request {
+                Request::Admit(logs, _) => changed.extend(logs),
+                Request::Flush(log, _) | Request::Load(log, _) => changed.push(log),
+                Request::Close(log) => self.closed.push(log.clone()),
+                Request::Stop => {}
+            }
+        }
+        if !changed.is_empty() || !self.closed.is_empty() {
+            let closed = std::mem::take(&mut self.closed);
+            if self.attempt(|store| store.write(&changed, &closed)) {
+                self.chore.get_or_insert_with(|| Instant::now() + SYNC_DELAY);
+            } else {
+                self.closed = closed.into_iter().filter(|log| log.state().chunks > 0).collect();
+                self.closed.iter().for_each(|log| log.state().shed());
+                changed.iter().for_each(|log| log.state().is_broken = true);
+            }
+        }
+        batch.into_iter().for_each(|request| self.answer(request));
+    }
+
+    fn answer(&mut self, request: Request) {
+        let is_whole = |log: &Arc<Log>| !log.state().is_broken;
+        match request {
+            Request::Admit(logs, receipt) => {
+                self.status.backlog_bytes.fetch_sub(weight(&logs), Ordering::Relaxed);
+                receipt(logs.iter().all(is_whole));
+            }
+            Request::Flush(log, Some(done)) => _ = done.send(is_whole(&log)),
+            Request::Load(log, done) => _ = done.send(self.attempt(|store| store.load(&log))),
+            Request::Flush(_, None) | Request::Close(_) | Request::Stop => {}
+        }
+    }
+
+    fn do_chore(&mut self) {
+        self.chore = None;
+        if self.store.is_some() {
+            self.attempt(|store| store.sync());
+        } else if let Err(error) = self.open() {
+            self.fail(&error);
+        }
+    }
+
+    fn open(&mut self) -> Result<(), Error> {
+        let mut store = Store::open(&self.folder)?;
+        if self.recovered.is_some() {
+            let (logs, unreadable) = store.recover()?;
+            self.recovered.take().map(|recovered| recovered.send(logs));
+            if unreadable > 0 {
+                let message = format!(
+                    "{unreadable} unfinished runs in {} cannot be read",
+                    self.folder.display()
+                );
+                self.host.alarm("emqx_agent_journal_damaged", Some(message));
+            }
+        }
+        // Opening can succeed on a disk that is still full.
+        store.probe()?;
+        self.store = Some(store);
+        if self.status.problem.lock().take().is_some() {
+            self.host.alarm(ALARM, None);
+        }
+        Ok(())
+    }
+
+    /// After a failure the store refuses everything, so it is dropped and opened again later.
+    fn attempt(&mut self, action: impl FnOnce(&mut Store) -> Result<(), Error>) -> bool {
+        self.store
+            .as_mut()
+            .map(action)
+            .is_some_and(|outcome| outcome.inspect_err(|error| self.fail(error)).is_ok())
+    }
+
+    fn fail(&mut self, error: &Error) {
+        let problem = format!("the journal in {} cannot be used: {error}", self.folder.display());
+        if self.status.problem.lock().replace(problem.clone()).is_none() {
+            self.host.log(Level::Error, "journal_failed", vec![("reason", problem.clone())]);
+            self.host.alarm(ALARM, Some(problem));
+        }
+        (self.store, self.chore) = (None, Some(Instant::now() + REOPEN_DELAY));
+    }
+}

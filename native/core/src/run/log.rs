@@ -1,0 +1,253 @@
+//! A run's log, shared by its driver, the journal's thread, and whoever signals the run.
+//!
+//! A log is *durable* once the journal is to hold it. While its run waits for a turn or a signal,
+//! a durable log *sheds* the records that are on disk, and loads them again later.
+
+use std::collections::{HashMap, HashSet};
+use std::pin::pin;
+use std::sync::Arc;
+
+use emqx_agent_llm::Reply;
+use parking_lot::{Mutex, MutexGuard};
+use serde_json::Value;
+use tokio::sync::Notify;
+use uuid::Uuid;
+
+use super::record::{Address, Logged, ModelCall, Record, Spot};
+use crate::catalog::Entry;
+use crate::clock::{self, Millis};
+use crate::fault::Code;
+use crate::pipeline::Pipeline;
+use crate::tool::Outcome;
+
+pub struct Log {
+    pub iid: Uuid,
+    pub pipeline: Arc<Entry<Pipeline>>,
+    /// The size of its event.
+    pub weight: u64,
+    /// Wakes the driver: there is a record from outside, or the agent is stopping.
+    pub(super) attention: Notify,
+    signalled: Notify,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub records: Vec<Logged>,
+    /// How many of `records` the journal has taken.
+    pub flushed: usize,
+    /// How many values the journal holds for this log.
+    pub chunks: u32,
+    pub is_durable: bool,
+    pub is_shed: bool,
+    /// A write failed, so the journal's copy has a gap.
+    pub is_broken: bool,
+    /// Its run has ended, so nothing more is written.
+    pub is_closed: bool,
+    /// Steps and calls that are under way, not counting those that only wait.
+    pub working: i32,
+    /// When each of the present waits runs out.
+    pub deadlines: Vec<Millis>,
+    /// Is there only while the run needs it, since most logs are waiting or short-lived.
+    memory: Option<Box<Memory>>,
+}
+
+/// What the records say about steps that have not finished, for a resumed or retried attempt.
+#[derive(Default)]
+struct Memory {
+    steps: HashMap<Address, Progress>,
+    signals: HashMap<String, Value>,
+}
+
+#[derive(Default)]
+struct Progress {
+    acting: HashSet<Option<ModelCall>>,
+    replies: Vec<Arc<Reply>>,
+    outcomes: HashMap<ModelCall, Outcome>,
+    waits: u32,
+    last_waited: Option<Millis>,
+}
+
+impl State {
+    /// Puts the records from the journal before any that it has yet to take.
+    pub fn restore(&mut self, mut records: Vec<Logged>) {
+        let unflushed = self.records.split_off(self.flushed);
+        self.flushed = records.len();
+        records.extend(unflushed);
+        (self.is_shed, self.memory) = (false, None);
+        records.iter().for_each(|logged| self.remember(&logged.record));
+        self.records = records;
+    }
+
+    /// Lets go of what the journal has taken.
+    pub fn shed(&mut self) {
+        self.records = self.records.split_off(self.flushed);
+        (self.flushed, self.is_shed, self.memory) = (0, true, None);
+    }
+
+    fn remember(&mut self, record: &Record) {
+        match record {
+            Record::Acting(spot) => {
+                self.progress(&spot.address).acting.insert(spot.call);
+            }
+            Record::Replied { address, reply } => {
+                self.progress(address).replies.push(reply.clone())
+            }
+            Record::Called { address, call, outcome } => {
+                self.progress(address).outcomes.insert(*call, outcome.clone());
+            }
+            Record::Performed { address, outcome: Ok(_), .. } => {
+                self.memory.as_mut().map(|memory| memory.steps.remove(address));
+            }
+            Record::Performed { address, outcome: Err(fault), .. }
+                if fault.code != Code::OutcomeUnknown =>
+            {
+                self.progress(address).acting.remove(&None);
+            }
+            Record::Signalled { name, value } => {
+                self.memory
+                    .get_or_insert_default()
+                    .signals
+                    .entry(name.clone())
+                    .or_insert_with(|| value.clone());
+            }
+            _ => {}
+        }
+    }
+
+    fn progress(&mut self, address: &Address) -> &mut Progress {
+        self.memory.get_or_insert_default().steps.entry(address.clone()).or_default()
+    }
+
+    fn known(&self, address: &Address) -> Option<&Progress> {
+        self.memory.as_ref()?.steps.get(address)
+    }
+}
+
+impl Log {
+    pub(super) fn new(iid: Uuid, pipeline: Arc<Entry<Pipeline>>, weight: u64) -> Arc<Self> {
+        let (attention, signalled) = (Notify::new(), Notify::new());
+        Arc::new(Self { iid, pipeline, weight, attention, signalled, state: Mutex::default() })
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Returns whether the log is durable, and so is to be flushed.
+    pub(super) fn push(&self, record: Record) -> bool {
+        let is_signal = matches!(record, Record::Signalled { .. });
+        let mut state = self.state();
+        if !state.is_shed {
+            state.remember(&record);
+        }
+        state.records.push(Logged { at: clock::now(), record });
+        if is_signal {
+            self.signalled.notify_waiters();
+        }
+        state.is_durable
+    }
+
+    /// Whether a call was begun here and its outcome never learnt.
+    pub fn was_cut_off(&self, spot: &Spot) -> bool {
+        self.state()
+            .known(&spot.address)
+            .is_some_and(|progress| progress.acting.contains(&spot.call))
+    }
+
+    /// The replies that the step's model has already given.
+    pub fn replies(&self, address: &Address) -> Vec<Arc<Reply>> {
+        self.state().known(address).map(|progress| progress.replies.clone()).unwrap_or_default()
+    }
+
+    pub fn outcome_of(&self, address: &Address, call: ModelCall) -> Option<Outcome> {
+        self.state().known(address)?.outcomes.get(&call).cloned()
+    }
+
+    /// Whether the step has been waiting for a signal at any time from `since` on.
+    pub fn has_waited(&self, address: &Address, since: Millis) -> bool {
+        self.state()
+            .known(address)
+            .is_some_and(|progress| progress.waits > 0 || progress.last_waited >= Some(since))
+    }
+
+    /// The value of the first signal of this name, if there has been one.
+    pub fn signal(&self, name: &str) -> Option<Value> {
+        self.state().memory.as_ref()?.signals.get(name).cloned()
+    }
+
+    /// Waits until `deadline` for a signal, on behalf of the step at `address`. If the whole run is
+    /// waiting, it is dropped and later replayed, so the caller must come to the same name and
+    /// deadline again.
+    pub async fn await_signal(
+        &self,
+        address: &Address,
+        name: &str,
+        deadline: Millis,
+    ) -> Option<Value> {
+        let signal = async {
+            loop {
+                let mut signalled = pin!(self.signalled.notified());
+                signalled.as_mut().enable();
+                match self.signal(name) {
+                    Some(value) => return value,
+                    None => signalled.await,
+                }
+            }
+        };
+        self.state().progress(address).waits += 1;
+        let _waiting = Undo(|| {
+            let mut state = self.state();
+            let progress = state.progress(address);
+            (progress.waits, progress.last_waited) =
+                (progress.waits.saturating_sub(1), Some(clock::now()));
+        });
+        self.as_wait(deadline, signal).await
+    }
+
+    /// Waits for `event` until `deadline`, without counting as work.
+    pub(super) async fn as_wait<T>(
+        &self,
+        deadline: Millis,
+        event: impl Future<Output = T>,
+    ) -> Option<T> {
+        self.state().deadlines.push(deadline);
+        let _waiting = Undo(|| {
+            let deadlines = &mut self.state().deadlines;
+            deadlines
+                .iter()
+                .position(|other| *other == deadline)
+                .map(|index| deadlines.swap_remove(index));
+        });
+        self.as_idle(tokio::time::timeout(clock::until(deadline), event)).await.ok()
+    }
+
+    /// Counts `work` as under way, from now until it ends or is dropped.
+    pub fn as_work<'a, T>(
+        &'a self,
+        work: impl Future<Output = T> + 'a,
+    ) -> impl Future<Output = T> + 'a {
+        self.state().working += 1;
+        let working = Undo(|| self.state().working -= 1);
+        async move {
+            let _working = working;
+            work.await
+        }
+    }
+
+    /// Stops counting the caller's own work while it awaits `others`.
+    pub async fn as_idle<T>(&self, others: impl Future<Output = T>) -> T {
+        self.state().working -= 1;
+        let _idle = Undo(|| self.state().working += 1);
+        others.await
+    }
+}
+
+/// Runs its closure when dropped, so that a count stays right when a future is cancelled.
+struct Undo<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for Undo<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}

@@ -1,0 +1,370 @@
+//! Every unfinished run of this node, and whose turn it is. Pipelines take turns, and none can use
+//! up a bound that the others need.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::log::Log;
+use crate::settings::Limits;
+
+/// The memory that a waiting run holds besides its event.
+const OVERHEAD_BYTES: u64 = 768;
+
+#[derive(Default)]
+pub struct Queue {
+    /// No run starts until the host is ready, or once the agent is stopping.
+    pub is_open: bool,
+    members: HashMap<Uuid, Member>,
+    lanes: HashMap<Arc<str>, Lane>,
+    /// The pipelines that have waiting runs.
+    turns: VecDeque<Arc<str>>,
+    total: Load,
+}
+
+struct Member {
+    log: Arc<Log>,
+    phase: Phase,
+    has_started: bool,
+    is_journaled: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Waiting,
+    Running,
+    Parked,
+}
+
+#[derive(Default)]
+struct Lane {
+    waiting: VecDeque<Uuid>,
+    load: Load,
+    counts: Counts,
+}
+
+#[derive(Default)]
+struct Load {
+    running: u64,
+    running_bytes: u64,
+    /// Parked runs count here too.
+    waiting: u64,
+    waiting_bytes: u64,
+    journal_bytes: u64,
+}
+
+/// Since the agent started. `received` is always `started + waiting + refused`, and `started` is
+/// always `running + parked + completed + failed`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Counts {
+    pub received: u64,
+    pub refused: u64,
+    pub waiting: u64,
+    pub started: u64,
+    pub running: u64,
+    pub parked: u64,
+    pub completed: u64,
+    pub failed: u64,
+}
+
+impl Queue {
+    /// Returns whether the run is to start now, or the name of the limit that refuses it.
+    pub fn admit(
+        &mut self,
+        log: &Arc<Log>,
+        is_journaled: bool,
+        limits: &Limits,
+    ) -> Result<bool, &'static str> {
+        let lane = self.lanes.entry(log.pipeline.id.clone()).or_default();
+        let may_start = self.is_open
+            && lane.waiting.is_empty()
+            && has_room_to_run(&lane.load, &self.total, log, limits);
+        let phase = if may_start { Phase::Running } else { Phase::Waiting };
+        let member = Member { log: log.clone(), phase, has_started: may_start, is_journaled };
+        if let Some(limit) = exceeded_limit(&lane.load, &self.total, &member.load(), limits) {
+            self.refuse(&log.pipeline.id);
+            return Err(limit);
+        }
+        lane.counts.received += 1;
+        self.enter(member, VecDeque::push_back);
+        Ok(may_start)
+    }
+
+    pub fn refuse(&mut self, pipeline_id: &Arc<str>) {
+        let counts = &mut self.lanes.entry(pipeline_id.clone()).or_default().counts;
+        counts.received += 1;
+        counts.refused += 1;
+    }
+
+    /// Takes in a run from the journal, ahead of those that are waiting.
+    pub fn recover(&mut self, log: Arc<Log>) {
+        self.lanes.entry(log.pipeline.id.clone()).or_default().counts.received += 1;
+        self.enter(
+            Member { log, phase: Phase::Waiting, has_started: false, is_journaled: true },
+            VecDeque::push_front,
+        );
+    }
+
+    pub fn park(&mut self, iid: Uuid) {
+        if let Some(member) = self.leave(iid) {
+            self.enter(
+                Member { phase: Phase::Parked, is_journaled: true, ..member },
+                VecDeque::push_back,
+            );
+        }
+    }
+
+    /// Has a parked run wait for a turn, ahead of new ones.
+    pub fn wake(&mut self, iid: Uuid) {
+        if self.members.get(&iid).is_some_and(|member| member.phase == Phase::Parked)
+            && let Some(member) = self.leave(iid)
+        {
+            self.enter(Member { phase: Phase::Waiting, ..member }, VecDeque::push_front);
+        }
+    }
+
+    pub fn end(&mut self, iid: Uuid, has_completed: bool) {
+        if let Some(lane) =
+            self.leave(iid).and_then(|member| self.lanes.get_mut(&member.log.pipeline.id))
+        {
+            lane.counts.started += 1;
+            *(if has_completed { &mut lane.counts.completed } else { &mut lane.counts.failed }) +=
+                1;
+        }
+    }
+
+    /// A waiting run that may start now.
+    pub fn next(&mut self, limits: &Limits) -> Option<Arc<Log>> {
+        let may_start = |pipeline_id: &Arc<str>| {
+            let lane = self.lanes.get(pipeline_id)?;
+            let first = self.members.get(lane.waiting.front()?)?;
+            Some(self.is_open && has_room_to_run(&lane.load, &self.total, &first.log, limits))
+        };
+        let turn =
+            self.turns.iter().position(|pipeline_id| may_start(pipeline_id) == Some(true))?;
+        let pipeline_id = self.turns.remove(turn)?;
+        let lane = self.lanes.get_mut(&pipeline_id)?;
+        let iid = lane.waiting.pop_front()?;
+        if !lane.waiting.is_empty() {
+            self.turns.push_back(pipeline_id);
+        }
+        let member = self.leave(iid)?;
+        let log = member.log.clone();
+        self.enter(
+            Member { phase: Phase::Running, has_started: true, ..member },
+            VecDeque::push_back,
+        );
+        Some(log)
+    }
+
+    pub fn running(&self) -> u64 {
+        self.total.running
+    }
+
+    pub fn get(&self, iid: Uuid) -> Option<&Arc<Log>> {
+        self.members.get(&iid).map(|member| &member.log)
+    }
+
+    pub fn logs(&self) -> impl Iterator<Item = &Arc<Log>> {
+        self.members.values().map(|member| &member.log)
+    }
+
+    pub fn counts(&self) -> impl Iterator<Item = (&Arc<str>, Counts)> {
+        self.lanes.iter().map(|(pipeline_id, lane)| (pipeline_id, lane.counts))
+    }
+
+    fn enter(&mut self, member: Member, line_up: fn(&mut VecDeque<Uuid>, Uuid)) {
+        let lane = self.lanes.entry(member.log.pipeline.id.clone()).or_default();
+        if member.phase == Phase::Waiting {
+            if lane.waiting.is_empty() {
+                self.turns.push_back(member.log.pipeline.id.clone());
+            }
+            line_up(&mut lane.waiting, member.log.iid);
+        }
+        member.tally(lane, &mut self.total, |sum, part| *sum += part);
+        self.members.insert(member.log.iid, member);
+    }
+
+    /// The run must not be in its lane's line.
+    fn leave(&mut self, iid: Uuid) -> Option<Member> {
+        let member = self.members.remove(&iid)?;
+        member.tally(self.lanes.get_mut(&member.log.pipeline.id)?, &mut self.total, |sum, part| {
+            *sum -= part
+        });
+        Some(member)
+    }
+}
+
+impl Member {
+    fn load(&self) -> Load {
+        let weight = self.log.weight;
+        let journal_bytes = if self.is_journaled { weight + OVERHEAD_BYTES } else { 0 };
+        let waiting_bytes = OVERHEAD_BYTES + if self.is_journaled { 0 } else { weight };
+        match self.phase {
+            Phase::Running => {
+                Load { running: 1, running_bytes: weight, journal_bytes, ..Load::default() }
+            }
+            Phase::Waiting | Phase::Parked => {
+                Load { waiting: 1, waiting_bytes, journal_bytes, ..Load::default() }
+            }
+        }
+    }
+
+    /// Adds the run to every sum that it is part of, or takes it out.
+    fn tally(&self, lane: &mut Lane, total: &mut Load, apply: fn(&mut u64, u64)) {
+        let part = self.load();
+        for sum in [&mut lane.load, total] {
+            apply(&mut sum.running, part.running);
+            apply(&mut sum.running_bytes, part.running_bytes);
+            apply(&mut sum.waiting, part.waiting);
+            apply(&mut sum.waiting_bytes, part.waiting_bytes);
+            apply(&mut sum.journal_bytes, part.journal_bytes);
+        }
+        let counts = &mut lane.counts;
+        apply(&mut counts.started, self.has_started.into());
+        match self.phase {
+            Phase::Running => apply(&mut counts.running, 1),
+            _ if self.has_started => apply(&mut counts.parked, 1),
+            _ => apply(&mut counts.waiting, 1),
+        }
+    }
+}
+
+/// The events of runs in flight may take as many bytes as those that wait, a quarter for each
+/// pipeline. A pipeline with no run in flight is not held back by the bytes of others.
+fn has_room_to_run(lane: &Load, total: &Load, log: &Log, limits: &Limits) -> bool {
+    let has_bytes = lane.running_bytes + log.weight <= limits.max_waiting_bytes / 4
+        && total.running_bytes + log.weight <= limits.max_waiting_bytes;
+    lane.running < limits.max_runs_per_pipeline.into()
+        && total.running < limits.max_runs.into()
+        && (has_bytes || lane.running == 0)
+}
+
+fn exceeded_limit(
+    lane: &Load,
+    total: &Load,
+    added: &Load,
+    limits: &Limits,
+) -> Option<&'static str> {
+    let bounds = [
+        (
+            "limits.max_waiting_per_pipeline",
+            added.waiting,
+            lane.waiting,
+            limits.max_waiting_per_pipeline.into(),
+        ),
+        ("limits.max_waiting", added.waiting, total.waiting, limits.max_waiting.into()),
+        (
+            "limits.max_waiting_bytes",
+            added.waiting_bytes,
+            lane.waiting_bytes,
+            limits.max_waiting_bytes / 2,
+        ),
+        (
+            "limits.max_waiting_bytes",
+            added.waiting_bytes,
+            total.waiting_bytes,
+            limits.max_waiting_bytes,
+        ),
+        (
+            "limits.max_journal_bytes",
+            added.journal_bytes,
+            lane.journal_bytes,
+            limits.max_journal_bytes / 2,
+        ),
+        (
+            "limits.max_journal_bytes",
+            added.journal_bytes,
+            total.journal_bytes,
+            limits.max_journal_bytes,
+        ),
+    ];
+    bounds
+        .into_iter()
+        .find(|(_, added, used, most)| *added > 0 && used + added > *most)
+        .map(|(name, ..)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::catalog::{Definition, Entry};
+    use crate::definition;
+    use crate::pipeline::Pipeline;
+
+    fn log(pipeline_id: &str, weight: u64) -> Arc<Log> {
+        let document =
+            definition::object(json!({"pipeline_id": pipeline_id, "trigger": {"topic": "a"}}))
+                .unwrap();
+        let (pipeline, document) = Pipeline::compile(document).unwrap();
+        Log::new(Uuid::now_v7(), Entry::unsaved(pipeline, document), weight)
+    }
+
+    fn small_limits() -> Limits {
+        Limits {
+            max_runs: 3,
+            max_runs_per_pipeline: 2,
+            max_waiting: 5,
+            max_waiting_per_pipeline: 3,
+            ..Limits::default()
+        }
+    }
+
+    #[test]
+    fn a_stuck_pipeline_leaves_room_for_another() {
+        let mut queue = Queue { is_open: true, ..Queue::default() };
+        let verdicts: Vec<_> =
+            (0..6).map(|_| queue.admit(&log("stuck", 1), false, &small_limits())).collect();
+        assert_eq!(
+            verdicts,
+            [
+                Ok(true),
+                Ok(true),
+                Ok(false),
+                Ok(false),
+                Ok(false),
+                Err("limits.max_waiting_per_pipeline")
+            ]
+        );
+        assert_eq!(queue.admit(&log("healthy", 1), false, &small_limits()), Ok(true));
+    }
+
+    #[test]
+    fn a_journaled_event_waits_outside_memory() {
+        let (mut queue, limits) =
+            (Queue::default(), Limits { max_waiting_bytes: 10_000, ..Limits::default() });
+        assert_eq!(queue.admit(&log("p", 9000), false, &limits), Err("limits.max_waiting_bytes"));
+        assert_eq!(queue.admit(&log("p", 9000), true, &limits), Ok(false));
+    }
+
+    proptest! {
+        #![proptest_config(crate::data::seeded())]
+
+        #[test]
+        fn the_counts_add_up_and_the_bounds_hold(moves in prop::collection::vec((0..5, "[ab]"), 0..60)) {
+            let (mut queue, limits) = (Queue { is_open: true, ..Queue::default() }, small_limits());
+            let (mut running, mut parked) = (Vec::new(), Vec::new());
+            for (kind, pipeline_id) in moves {
+                let new = log(&pipeline_id, 1);
+                match kind {
+                    0 | 1 => running.extend((queue.admit(&new, kind == 1, &limits) == Ok(true)).then_some(new.iid)),
+                    2 => running.pop().into_iter().for_each(|iid| queue.end(iid, true)),
+                    3 => parked.extend(running.pop().inspect(|iid| queue.park(*iid))),
+                    _ => parked.pop().into_iter().for_each(|iid| queue.wake(iid)),
+                }
+                running.extend(std::iter::from_fn(|| queue.next(&limits)).map(|log| log.iid));
+                prop_assert!(running.len() <= 3 && queue.running() == running.len() as u64);
+                for (_, counts) in queue.counts() {
+                    prop_assert_eq!(counts.received, counts.started + counts.waiting + counts.refused);
+                    prop_assert_eq!(counts.started, counts.running + counts.parked + counts.completed);
+                    prop_assert!(counts.running <= 2 && (counts.waiting == 0 || counts.running == 2 || running.len() == 3));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! What a run's log holds: all that came from outside its state machine, in order.
+//!
+//! Records are stored with postcard, which knows variants and fields by position. Add variants
+//! last; any other change needs a new format in `journal`.
+
+use std::sync::Arc;
+
+use emqx_agent_llm::Reply;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::clock::Millis;
+use crate::data::{as_json, value_as_text};
+use crate::fault::Fault;
+use crate::host::Message;
+use crate::session::Usage;
+use crate::tool::Outcome;
+
+/// One execution of a step.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Address {
+    /// The branch or item that it is in, for each step that encloses it.
+    pub branches: Vec<u32>,
+    pub step: Arc<str>,
+}
+
+impl Address {
+    /// Whether `other`, which is under way at the same time, is this step or one inside it.
+    pub fn encloses(&self, other: &Self) -> bool {
+        other.branches.starts_with(&self.branches)
+    }
+}
+
+/// One of the tool calls that a step's model made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ModelCall {
+    pub turn: u32,
+    pub position: u32,
+}
+
+/// A place in a run at which a tool is called.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spot {
+    pub address: Address,
+    pub call: Option<ModelCall>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Logged {
+    pub at: Millis,
+    pub record: Record,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Record {
+    /// Always the first.
+    Received(Arc<Seed>),
+    /// The run got its turn.
+    Started,
+    /// A call that acts on the world is about to be made.
+    Acting(Spot),
+    /// A model's reply that did not end its step.
+    Replied {
+        address: Address,
+        #[serde(with = "as_json")]
+        reply: Arc<Reply>,
+    },
+    Called {
+        address: Address,
+        call: ModelCall,
+        outcome: Outcome,
+    },
+    /// One attempt at a step's work ended.
+    Performed {
+        address: Address,
+        outcome: Outcome,
+        usage: Option<Usage>,
+    },
+    /// A timer ran out.
+    Elapsed(Address),
+    /// Something that the run may be waiting for came about.
+    Signalled {
+        name: String,
+        #[serde(with = "value_as_text")]
+        value: Value,
+    },
+    /// The run is ended from outside its steps.
+    Aborted(Fault),
+}
+
+/// What a run starts from.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Seed {
+    pub message: Arc<Message>,
+    /// Further entries of the context, as an object, or `null`.
+    #[serde(with = "value_as_text")]
+    pub extra: Value,
+}

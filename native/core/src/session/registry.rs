@@ -1,0 +1,252 @@
+//! The sessions that are at work on this node, and the way to one that is anywhere.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use emqx_agent_llm::Message;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+
+use super::actor::{self, Mail};
+use super::machine::Asker;
+use super::{Frame, Input, Request, Usage, wire};
+use crate::cluster::Envelope;
+use crate::engine::{Admission, Engine};
+use crate::fault::{Code, Fault};
+
+pub struct Sessions {
+    live: Mutex<HashMap<Arc<str>, Live>>,
+    tickets: Mutex<HashMap<u64, Stub>>,
+    next_ticket: AtomicU64,
+    /// Frames from MQTT, which one task reads in the order in which they came.
+    frames: OnceLock<mpsc::UnboundedSender<(Arc<str>, Result<Admission, Fault>, Bytes)>>,
+}
+
+struct Live {
+    mailbox: mpsc::UnboundedSender<Mail>,
+    /// It belongs to one run, so it stays on the run's node and has nothing stored.
+    is_private: bool,
+}
+
+/// The registry's half of a ticket.
+struct Stub {
+    frames: mpsc::UnboundedSender<Frame>,
+    /// The other node that has the request, if any.
+    peer: Option<Arc<str>>,
+}
+
+/// A request that is waiting for its frames. Dropping it gives the request up.
+pub struct Ticket {
+    engine: Arc<Engine>,
+    sid: Arc<str>,
+    number: u64,
+    frames: mpsc::UnboundedReceiver<Frame>,
+    has_ended: bool,
+}
+
+pub fn ask(engine: &Arc<Engine>, sid: &Arc<str>, request: Request) -> Ticket {
+    let sessions = &engine.sessions;
+    let (sender, frames) = mpsc::unbounded_channel();
+    let number = sessions.next_ticket.fetch_add(1, Ordering::Relaxed);
+    let ticket =
+        Ticket { engine: engine.clone(), sid: sid.clone(), number, frames, has_ended: false };
+    // Held until the peer is noted, so that its going down cannot be missed.
+    let mut tickets = sessions.tickets.lock();
+    let peer = sessions.route(engine, sid, Input::Request(Box::new(request), ticket.asker()));
+    tickets.insert(number, Stub { frames: sender, peer });
+    ticket
+}
+
+impl Ticket {
+    pub async fn next(&mut self) -> Frame {
+        let frame = self.frames.recv().await.unwrap_or_else(|| Frame::End {
+            outcome: Err(Code::NodeUnreachable.because("the session's node went down")),
+            spent: Usage::default(),
+        });
+        self.has_ended = matches!(frame, Frame::End { .. });
+        frame
+    }
+
+    pub fn answer(&self, result: Message) {
+        self.engine.sessions.route(
+            &self.engine,
+            &self.sid,
+            Input::ToolResult(result, self.asker()),
+        );
+    }
+
+    fn asker(&self) -> Asker {
+        Asker::Ticket { node: self.engine.cluster.node.clone(), number: self.number }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.engine.sessions.tickets.lock().remove(&self.number);
+        if !self.has_ended {
+            self.engine.sessions.route(&self.engine, &self.sid, Input::Abandon(self.asker()));
+        }
+    }
+}
+
+impl Default for Sessions {
+    fn default() -> Self {
+        // A peer may still answer a ticket from before a restart.
+        let next_ticket = AtomicU64::new(rand::random::<u64>() >> 1);
+        Self {
+            live: Mutex::default(),
+            tickets: Mutex::default(),
+            next_ticket,
+            frames: OnceLock::new(),
+        }
+    }
+}
+
+impl Sessions {
+    pub(super) fn take_frame(
+        &self,
+        engine: &Arc<Engine>,
+        sid: Arc<str>,
+        admission: Result<Admission, Fault>,
+        frame: Bytes,
+    ) {
+        let frames = self.frames.get_or_init(|| {
+            let (frames, mut inbox) =
+                mpsc::unbounded_channel::<(Arc<str>, Result<Admission, Fault>, Bytes)>();
+            let owner = engine.clone();
+            engine.spawn(async move {
+                while let Some((sid, admission, frame)) = inbox.recv().await {
+                    let input = match (
+                        wire::read_frame(&frame),
+                        admission.and_then(|_| owner.sessions.has_room(&owner, &sid)),
+                    ) {
+                        (Input::Request(request, _), Err(fault)) => {
+                            Input::Malformed(fault, request.ids())
+                        }
+                        (Input::Event(_), Err(fault)) => {
+                            Input::Malformed(fault, Default::default())
+                        }
+                        (input, _) => input,
+                    };
+                    owner.sessions.route(&owner, &sid, input);
+                }
+            });
+            frames
+        });
+        let _ = frames.send((sid, admission, frame));
+    }
+
+    fn has_room(&self, engine: &Engine, sid: &str) -> Result<(), Fault> {
+        let live = self.live.lock();
+        if live.len() >= engine.settings().limits.max_runs as usize && !live.contains_key(sid) {
+            return Err(Code::Overloaded.because("too many sessions are at work (limits.max_runs)"));
+        }
+        Ok(())
+    }
+
+    /// Hands `input` to the session wherever it is, and returns the peer if that is not here.
+    pub fn route(&self, engine: &Arc<Engine>, sid: &Arc<str>, input: Input) -> Option<Arc<str>> {
+        let stays = is_private(&input) || self.is_live(sid);
+        match engine.cluster.owner(sid).filter(|_| !stays) {
+            Some(peer) => {
+                engine.cluster.send(&peer, &Envelope::ToSession { sid: sid.clone(), input });
+                Some(peer)
+            }
+            None => {
+                self.deliver(engine, sid, input);
+                None
+            }
+        }
+    }
+
+    /// Hands `input` to the session on this node, which starts if need be.
+    pub fn deliver(&self, engine: &Arc<Engine>, sid: &Arc<str>, input: Input) {
+        let mut live = self.live.lock();
+        let session = live.entry(sid.clone()).or_insert_with(|| {
+            let is_private = is_private(&input);
+            if !is_private {
+                engine.cluster.hold(sid);
+            }
+            Live { mailbox: actor::spawn(engine, sid.clone(), is_private), is_private }
+        });
+        let _ = session.mailbox.send(Mail::Input(input));
+    }
+
+    /// Removes a session that has no work, unless mail has just come.
+    pub(super) fn retire(
+        &self,
+        engine: &Engine,
+        sid: &Arc<str>,
+        has_mail: impl FnOnce() -> bool,
+    ) -> bool {
+        let mut live = self.live.lock();
+        let retires = !has_mail();
+        if retires && live.remove(sid).is_some_and(|session| !session.is_private) {
+            engine.cluster.release(sid);
+        }
+        retires
+    }
+
+    pub fn is_live(&self, sid: &str) -> bool {
+        self.live.lock().contains_key(sid)
+    }
+
+    pub fn to_ticket(&self, number: u64, frame: Frame) {
+        self.tickets.lock().get(&number).map(|stub| stub.frames.send(frame));
+    }
+
+    /// Ends the waits for nodes that are gone, and keeps the sessions that are at work here.
+    pub fn peers_changed(&self, engine: &Engine) {
+        self.tickets
+            .lock()
+            .retain(|_, stub| stub.peer.as_ref().is_none_or(|peer| engine.cluster.is_up(peer)));
+        for (sid, session) in self.live.lock().iter().filter(|(_, session)| !session.is_private) {
+            engine.cluster.hold(sid);
+            let _ = session.mailbox.send(Mail::PeersChanged);
+        }
+    }
+
+    /// Describes the first `limit` sessions at work here whose sid is above `after`.
+    pub async fn list(&self, after: &str, limit: usize) -> Vec<Value> {
+        let mut sids: Vec<_> =
+            self.live.lock().keys().filter(|sid| &***sid > after).cloned().collect();
+        sids.sort_unstable();
+        let described = sids.iter().take(limit).map(|sid| self.inspect(sid, false));
+        futures_util::future::join_all(described).await.into_iter().flatten().collect()
+    }
+
+    pub async fn inspect(&self, sid: &str, with_history: bool) -> Option<Value> {
+        let (reply, described) = oneshot::channel();
+        self.live.lock().get(sid)?.mailbox.send(Mail::Inspect { with_history, reply }).ok()?;
+        described.await.ok()
+    }
+
+    /// Returns whether the session was at work here.
+    pub async fn stop(&self, sid: &str) -> bool {
+        let was_live = self
+            .live
+            .lock()
+            .get(sid)
+            .is_some_and(|session| session.mailbox.send(Mail::Input(Input::Stop)).is_ok());
+        // Mail is read in order, so this is answered once the stop is done.
+        self.inspect(sid, false).await;
+        was_live
+    }
+
+    /// Tells everyone who is waiting that the agent is stopping.
+    pub async fn shut_down(&self) {
+        let mailboxes: Vec<_> =
+            self.live.lock().values().map(|session| session.mailbox.clone()).collect();
+        mailboxes.iter().for_each(|mailbox| drop(mailbox.send(Mail::ShutDown)));
+        for mailbox in mailboxes {
+            mailbox.closed().await;
+        }
+    }
+}
+
+fn is_private(input: &Input) -> bool {
+    matches!(input, Input::Request(request, Asker::Ticket { .. }) if request.persistent == Some(false))
+}

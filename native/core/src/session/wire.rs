@@ -1,0 +1,316 @@
+//! Frames as JSON, on `$sess/in/<sid>` and `$sess/out/<sid>`.
+
+use std::num::{NonZeroU32, NonZeroU64};
+use std::sync::Arc;
+
+use emqx_agent_llm::{Message, Options};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Number, Value, json};
+
+use super::machine::{Asker, Ids};
+use super::{
+    Frame, Input, Limits, Request, Setup, SetupChange, ToolChoiceSource, Toolbox, Usage,
+    user_message,
+};
+use crate::data::{self, Schema, images};
+use crate::definition::{self, Document, Invalid, Lines, SchemaSource};
+use crate::engine::Engine;
+use crate::fault::Code;
+use crate::model::{Payer, Target};
+use crate::{Verdict, host};
+
+/// The fields of a `request` frame that set up its model calls. Others are ignored.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Amendment {
+    provider_name: Option<String>,
+    model: Option<String>,
+    fallbacks: Option<Vec<Target>>,
+    instructions: Option<Lines>,
+    tools: Option<Vec<Function>>,
+    max_tokens: Option<NonZeroU32>,
+    max_total_tokens: Option<NonZeroU32>,
+    max_iterations: Option<NonZeroU32>,
+    recv_timeout_ms: Option<NonZeroU64>,
+    temperature: Option<Number>,
+    tool_choice: Option<ToolChoiceSource>,
+    reasoning_effort: Option<String>,
+    extra: Option<Map<String, Value>>,
+    persistent: Option<bool>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Function {
+    name: String,
+    description: Option<String>,
+    parameters: Option<SchemaSource>,
+}
+
+impl Amendment {
+    /// What the frame leaves out stays as `base` has it.
+    pub fn apply(&self, base: Option<&Setup>) -> Result<Setup, Invalid> {
+        let known = base.and_then(|base| base.targets.split_first());
+        let required = |field, given: &Option<String>, known: Option<&String>| {
+            given
+                .as_ref()
+                .or(known)
+                .cloned()
+                .ok_or_else(|| Invalid::field(field, "the first request must give it"))
+        };
+        let first = Target {
+            provider_name: required(
+                "provider_name",
+                &self.provider_name,
+                known.map(|(first, _)| &first.provider_name),
+            )?,
+            model: required("model", &self.model, known.map(|(first, _)| &first.model))?,
+        };
+        let fallbacks =
+            self.fallbacks.as_deref().or(known.map(|(_, fallbacks)| fallbacks)).unwrap_or_default();
+        let toolbox = self
+            .tools
+            .as_deref()
+            .map(toolbox)
+            .transpose()?
+            .or(base.map(|base| base.toolbox.clone()));
+        let toolbox = toolbox.unwrap_or_default();
+        let function_named = |name: &str| {
+            toolbox.specs.iter().any(|spec| spec.name == name).then(|| name.to_owned())
+        };
+        let tool_choice =
+            self.tool_choice.as_ref().map(|choice| choice.read(function_named)).transpose()?;
+        let instructions = self.instructions.as_ref().map(|lines| lines.join().into());
+
+        let (options, limits) =
+            base.map(|base| (base.options.clone(), base.limits)).unwrap_or_default();
+        Ok(Setup {
+            targets: Target::chain(first, fallbacks)?,
+            instructions: instructions
+                .or(base.map(|base| base.instructions.clone()))
+                .unwrap_or_default(),
+            options: Options {
+                max_tokens: self
+                    .max_tokens
+                    .map(u32::from)
+                    .or(options.max_tokens)
+                    .or(Some(super::default_max_tokens().get())),
+                temperature: self.temperature.clone().or(options.temperature),
+                tool_choice: tool_choice.or(options.tool_choice),
+                reasoning_effort: self.reasoning_effort.clone().or(options.reasoning_effort),
+                extra: self.extra.clone().unwrap_or(options.extra),
+            },
+            limits: Limits {
+                max_total_tokens: self.max_total_tokens.map_or(limits.max_total_tokens, u32::from),
+                max_iterations: self.max_iterations.map_or(limits.max_iterations, u32::from),
+                recv_timeout_ms: self.recv_timeout_ms.map_or(limits.recv_timeout_ms, u64::from),
+            },
+            toolbox,
+            payer: base.map_or_else(Payer::default, |base| base.payer.clone()),
+            key: base.and_then(|base| base.key.clone()),
+        })
+    }
+}
+
+fn toolbox(functions: &[Function]) -> Result<Arc<Toolbox>, Invalid> {
+    let mut toolbox = Toolbox::default();
+    for (index, Function { name, description, parameters }) in functions.iter().enumerate() {
+        let schema = SchemaSource::read(parameters.as_ref(), "parameters")
+            .and_then(|source| {
+                Schema::compile(&source.unwrap_or_else(|| json!({"type": "object"})))
+            })
+            .map_err(|invalid| invalid.at(index).within("tools"))?;
+        toolbox.add(
+            name.clone(),
+            description.clone().unwrap_or_default(),
+            schema.text().to_owned(),
+            Arc::new(schema),
+        );
+    }
+    Ok(Arc::new(toolbox))
+}
+
+/// Takes an operator's message under `$sess`.
+pub fn accept(engine: &Arc<Engine>, message: host::Message) -> Verdict {
+    let Some(sid) =
+        message.topic.strip_prefix("$sess/in/").filter(|sid| !sid.is_empty() && !sid.contains('/'))
+    else {
+        return Verdict::Ignored;
+    };
+    engine.sessions.take_frame(
+        engine,
+        sid.into(),
+        engine.admit_request(&message),
+        message.payload.clone(),
+    );
+    Verdict::Taken
+}
+
+pub(super) fn read_frame(payload: &[u8]) -> Input {
+    let frame = emqx_agent_json::parse(payload)
+        .map_err(|error| Invalid::new(format!("the frame is not JSON: {error}")));
+    let id = |field| {
+        Some(data::text(frame.as_ref().ok()?.get(field).filter(|id| !id.is_null())?).into())
+    };
+    let ids = Ids { iid: id("iid"), trace_id: id("trace_id") };
+    frame
+        .and_then(|frame| definition::object(frame).map_err(|invalid| invalid.within("frame")))
+        .and_then(|frame| read_input(frame, &ids))
+        .unwrap_or_else(|invalid| {
+            Input::Malformed(Code::InvalidFrame.because(invalid.to_string()), ids)
+        })
+}
+
+fn read_input(mut frame: Document, ids: &Ids) -> Result<Input, Invalid> {
+    match frame.get("type").and_then(Value::as_str) {
+        Some("request") => {
+            let input =
+                frame.shift_remove("input").ok_or_else(|| Invalid::field("input", "is missing"))?;
+            let amendment: Box<Amendment> = definition::parse(frame)?;
+            let (Ids { iid, trace_id }, persistent) = (ids.clone(), amendment.persistent);
+            let request = Request::following(user_message(input), SetupChange::Amend(amendment));
+            Ok(Input::Request(
+                Box::new(Request { iid, trace_id, persistent, ..request }),
+                Asker::Topic,
+            ))
+        }
+        Some("tool_result") => {
+            let call_id = frame.get("call_id").and_then(Value::as_str).map(str::to_owned);
+            let call_id = call_id.ok_or_else(|| {
+                Invalid::field("call_id", "must be the text that the tool_request gave")
+            })?;
+            let response = frame.shift_remove("response").filter(|response| !response.is_null());
+            Ok(Input::ToolResult(
+                read_response(call_id, response.unwrap_or_else(|| json!({})))?,
+                Asker::Topic,
+            ))
+        }
+        Some("event") => Ok(Input::Event(user_message(
+            frame.shift_remove("event").unwrap_or_else(|| frame.into()),
+        ))),
+        Some("stop") => Ok(Input::Stop),
+        _ => Err(Invalid::field("type", "must be request, tool_result, event or stop")),
+    }
+}
+
+fn read_response(call_id: String, mut response: Value) -> Result<Message, Invalid> {
+    let attachments =
+        response.as_object_mut().and_then(|response| response.shift_remove("attachments"));
+    let images =
+        attachments.iter().filter_map(Value::as_array).flatten().map(images::from_attachment);
+    let images = images.collect::<Option<_>>().ok_or_else(|| {
+        Invalid::field(
+            "response.attachments",
+            "each must be an image, with its mime_type and base64 data",
+        )
+    })?;
+    let shown = response.get("result").filter(|_| response["status"] == "ok").unwrap_or(&response);
+    Ok(Message::ToolResult {
+        call_id,
+        text: data::to_string(shown).into(),
+        is_error: response["status"] == "error",
+        images,
+    })
+}
+
+/// The JSON frames for one of ours: a round has one for each call.
+pub(super) fn write_frames(frame: &Frame, sid: &str, ids: &Ids, usage: Usage) -> Vec<Value> {
+    let mut frames = match frame {
+        Frame::Chunk(chunk) => {
+            vec![json!({"type": "intermediate", "chunk_type": "content", "chunk": chunk})]
+        }
+        Frame::Discard => {
+            vec![json!({"type": "intermediate", "chunk_type": "discard", "chunk": ""})]
+        }
+        Frame::Round { calls, .. } => {
+            let request = |call: &super::ToolRequest| {
+                let mut frame =
+                    json!({"type": "tool_request", "call_id": call.call_id, "tool": call.tool});
+                frame["args"] = call.args.clone();
+                frame
+            };
+            calls.iter().map(request).collect()
+        }
+        Frame::End { outcome: Ok(answer), .. } => {
+            let mut frame = json!({"type": "final", "text": answer.text, "finish_reason": "stop"});
+            frame["result"] = answer.value().unwrap_or_else(|| json!({"summary": answer.text}));
+            vec![frame]
+        }
+        Frame::End { outcome: Err(fault), .. } => {
+            vec![json!({"type": "error", "reason": fault.reason, "code": fault.code})]
+        }
+    };
+    for frame in &mut frames {
+        frame["sid"] = sid.into();
+        frame["iid"] = ids.iid.as_deref().into();
+        frame["trace_id"] = ids.trace_id.as_deref().into();
+        frame["usage"] = usage.to_json();
+    }
+    frames
+}
+
+/// A run's request, as a client would have written it.
+pub fn request_frame(setup: &Setup, input: &Value, persistent: bool) -> Value {
+    let mut frame = json!({
+        "type": "request",
+        "provider_name": setup.targets[0].provider_name,
+        "model": setup.targets[0].model,
+        "instructions": setup.instructions,
+        "tools": setup.toolbox.specs,
+        "persistent": persistent,
+        "max_tokens": setup.options.max_tokens,
+        "max_total_tokens": setup.limits.max_total_tokens,
+    });
+    frame["input"] = input.clone();
+    frame
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn problem(frame: Value) -> String {
+        match read_frame(frame.to_string().as_bytes()) {
+            Input::Malformed(fault, _) => fault.reason,
+            _ => String::new(),
+        }
+    }
+
+    #[test]
+    fn a_malformed_frame_names_the_field() {
+        assert!(problem(json!({"type": "hello"})).starts_with("type:"));
+        assert!(problem(json!({"type": "request"})).starts_with("input:"));
+        assert!(
+            problem(json!({"type": "request", "input": 1, "max_tokens": 0}))
+                .starts_with("max_tokens:")
+        );
+        assert!(
+            problem(json!({"type": "request", "input": 1, "tools": [{}]}))
+                .starts_with("tools[0]: missing field `name`")
+        );
+        assert!(problem(json!({"type": "tool_result"})).starts_with("call_id:"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::data::seeded())]
+
+        #[test]
+        fn any_frame_is_read_or_refused_with_its_iid(
+            kind in "request|tool_result|event|stop|x",
+            fields in prop::collection::vec((
+                "input|tools|model|call_id|response|tool_choice|fallbacks|temperature|instructions",
+                r#"null|-1|0\.5|"a"|\[\]|\[\{\}\]|\{"attachments":(1|\[1\]|\[\])\}|\[\{"name":"f","parameters":(1|"\{")\}\]"#,
+            ), 0..5),
+        ) {
+            let fields: String = fields.iter().map(|(name, value)| format!(r#","{name}":{value}"#)).collect();
+            match read_frame(format!(r#"{{"type":"{kind}","iid":"i"{fields}}}"#).as_bytes()) {
+                Input::Malformed(_, ids) => prop_assert_eq!(ids.iid.as_deref(), Some("i")),
+                Input::Request(request, _) => {
+                    let SetupChange::Amend(amendment) = request.setup else { panic!("a frame amends") };
+                    prop_assert_eq!(amendment.apply(None).err().map(|invalid| invalid.field), Some("provider_name".into()));
+                }
+                _ => prop_assert!(kind != "x" && kind != "request"),
+            }
+        }
+    }
+}

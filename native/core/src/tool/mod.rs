@@ -1,0 +1,163 @@
+//! Tools: narrowly scoped actions. A type is one module with one configuration struct, named once
+//! in [`TYPES`]. Every caller reaches a tool through [`invoke`].
+
+pub mod cap;
+mod invoke;
+mod publish;
+mod topic_prefix;
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use emqx_agent_llm::Image;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+pub use invoke::{Call, Caller, invoke};
+
+use crate::catalog::{Catalog, Definition, Shelf};
+use crate::data::{self, Schema, images};
+use crate::definition::{Document, Invalid, Variant, check_id, parse_variant};
+use crate::engine::Engine;
+use crate::fault::Fault;
+
+const TYPES: &[Variant<Box<dyn Tool>>] = &[Variant::of::<publish::Publish>()];
+
+/// The start of the Response Topics on which devices answer.
+pub const REPLY_PREFIX: &str = "$cap/tmp/response/";
+
+/// A configured tool's behaviour.
+#[async_trait]
+pub trait Tool: Send + Sync {
+    /// What arguments must satisfy before [`Tool::call`] sees them.
+    fn arguments(&self) -> &Arc<Schema>;
+
+    /// The schema that a model is shown.
+    async fn parameters(&self, _engine: &Engine) -> Box<RawValue> {
+        self.arguments().text().to_owned()
+    }
+
+    /// Tells a model what the tool is confined to. It follows the tool's `desc`.
+    fn scope(&self) -> String;
+
+    fn reach(&self) -> Reach;
+
+    /// Is dropped when it runs out of time.
+    async fn call(&self, call: &Call<'_>, args: Value) -> Result<Output, Fault>;
+}
+
+/// What a call can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// It changes nothing, so it can be repeated.
+    Reads,
+    /// It acts on the world.
+    Acts,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    #[serde(with = "data::value_as_text")]
+    pub result: Value,
+    pub attachments: Vec<Image>,
+}
+
+pub type Outcome = Result<Arc<Output>, Fault>;
+
+impl From<Value> for Output {
+    fn from(result: Value) -> Self {
+        Self { result, attachments: Vec::new() }
+    }
+}
+
+impl Output {
+    /// `{status, result}`, and `attachments` if there are any.
+    pub fn to_json(&self) -> Value {
+        let mut response = json!({"status": "ok"});
+        response["result"] = self.result.clone();
+        if !self.attachments.is_empty() {
+            response["attachments"] = self.attachments.iter().map(images::to_attachment).collect();
+        }
+        response
+    }
+}
+
+pub fn outcome_to_json(outcome: &Outcome) -> Value {
+    outcome.as_ref().map_or_else(Fault::to_json, |output| output.to_json())
+}
+
+/// The fields that every tool has.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Common {
+    /// The tool's name among those of its type. Steps refer to it as `type@id`.
+    pub id: String,
+    /// What the tool is for. Models read this.
+    #[serde(default)]
+    pub desc: String,
+    /// The longest that a call may take. Without it the caller's limit applies, or else 30 seconds.
+    pub timeout_ms: Option<NonZeroU64>,
+    /// Whether a call that a crash cut off may be repeated, under the same idempotency key.
+    pub idempotent: Option<bool>,
+}
+
+impl Common {
+    const FIELDS: &[&str] = &["id", "desc", "timeout_ms", "idempotent"];
+}
+
+/// A tool as a user configured it.
+pub struct Instance {
+    pub type_name: &'static str,
+    /// `type@id`.
+    pub reference: Arc<str>,
+    pub common: Common,
+    pub tool: Box<dyn Tool>,
+}
+
+impl Instance {
+    pub fn description(&self) -> String {
+        format!("{}\n{}", self.common.desc, self.tool.scope()).trim().to_owned()
+    }
+}
+
+impl Definition for Instance {
+    const FOLDER: &'static str = "tools";
+    const NOUN: &'static str = "Tool";
+    const KEY_FIELDS: &[&str] = &["type", "id"];
+
+    fn compile(document: Document) -> Result<(Self, Document), Invalid> {
+        let parsed = parse_variant::<Common, _>(document, Common::FIELDS, TYPES)?;
+        check_id("id", &parsed.common.id)?;
+        let reference = format!("{}@{}", parsed.type_name, parsed.common.id).into();
+        Ok((
+            Self {
+                type_name: parsed.type_name,
+                reference,
+                common: parsed.common,
+                tool: parsed.built,
+            },
+            parsed.document,
+        ))
+    }
+
+    fn key(&self) -> Arc<str> {
+        self.reference.clone()
+    }
+
+    fn shelf(catalog: &Catalog) -> &Shelf<Self> {
+        &catalog.tools
+    }
+
+    fn shelf_mut(catalog: &mut Catalog) -> &mut Shelf<Self> {
+        &mut catalog.tools
+    }
+
+    fn obstacle(&self, catalog: &Catalog) -> Option<String> {
+        let users = catalog.pipelines.values().filter(|pipeline| pipeline.uses(&self.reference));
+        let mut users: Vec<&str> = users.map(|pipeline| &*pipeline.id).collect();
+        users.sort_unstable();
+        (!users.is_empty()).then(|| format!("Tool is used in pipeline(s): {}", users.join(", ")))
+    }
+}
