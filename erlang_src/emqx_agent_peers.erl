@@ -32,8 +32,9 @@ handle_call({attach, Agent}, _From, State) ->
     true = register(?MODULE, self()),
     ok = net_kernel:monitor_nodes(true),
     Nodes = emqx:running_nodes() -- [node()],
-    lists:foreach(fun greet/1, Nodes),
     Found = erpc:multicall(Nodes, erlang, whereis, [?MODULE], ?LOOKUP_TIMEOUT),
+    %% A node that has just booted is connected to replicants that it does not list yet.
+    lists:foreach(fun(Node) -> greet({?MODULE, Node}) end, nodes()),
     Pids = [Pid || {ok, Pid} <- Found, is_pid(Pid)],
     {reply, ok, lists:foldl(fun meet/2, State#{agent := Agent}, Pids)}.
 
@@ -48,10 +49,14 @@ handle_info({send, Peer, Message}, #{peers := Peers} = State) ->
 handle_info({message, Node, Message}, #{agent := Agent} = State) ->
     ok = emqx_agent_nif:peer_message(Agent, Node, Message),
     {noreply, State};
-handle_info({hello, Pid}, State) ->
-    {noreply, meet(Pid, State)};
+handle_info({hello, Pid, Cores}, State) ->
+    %% A node that has left the cluster can still be connected to it.
+    case Cores -- emqx:cluster_nodes(cores) of
+        Cores -> {noreply, State};
+        _ -> {noreply, meet(Pid, State)}
+    end;
 handle_info({nodeup, Node}, State) ->
-    lists:member(Node, emqx:cluster_nodes(all)) andalso greet(Node),
+    greet({?MODULE, Node}),
     {noreply, State};
 handle_info({'DOWN', _, process, Pid, _}, #{peers := Peers} = State) ->
     {noreply, update(maps:filter(fun(_, Known) -> Known =/= Pid end, Peers), State)};
@@ -65,7 +70,7 @@ meet(Pid, #{peers := Peers} = State) ->
             State;
         _ ->
             _ = monitor(process, Pid),
-            send(Pid, {hello, self()}),
+            greet(Pid),
             %% A peer that restarted has lost what it held, so the agent first sees it go.
             update(Peers#{Name => Pid}, update(maps:remove(Name, Peers), State))
     end.
@@ -76,8 +81,8 @@ update(Peers, #{agent := Agent} = State) ->
     ok = emqx_agent_nif:set_peers(Agent, [node(Pid) || Pid <- maps:values(Peers)]),
     State#{peers := Peers}.
 
-greet(Node) ->
-    send({?MODULE, Node}, {hello, self()}).
+greet(Peer) ->
+    send(Peer, {hello, self(), emqx:cluster_nodes(cores)}).
 
 send(To, Message) ->
     _ = erlang:send(To, Message, [noconnect]),
