@@ -50,10 +50,9 @@ handle_info({message, Node, Message}, #{agent := Agent} = State) ->
     ok = emqx_agent_nif:peer_message(Agent, Node, Message),
     {noreply, State};
 handle_info({hello, Pid, Cores}, State) ->
-    %% A node that has left the cluster can still be connected to it.
-    case Cores -- emqx:cluster_nodes(cores) of
-        Cores -> {noreply, State};
-        _ -> {noreply, meet(Pid, State)}
+    case is_same_cluster(node(Pid), Cores, emqx:cluster_nodes(cores)) of
+        true -> {noreply, meet(Pid, State)};
+        false -> {noreply, State}
     end;
 handle_info({nodeup, Node}, State) ->
     greet({?MODULE, Node}),
@@ -62,6 +61,15 @@ handle_info({'DOWN', _, process, Pid, _}, #{peers := Peers} = State) ->
     {noreply, update(maps:filter(fun(_, Known) -> Known =/= Pid end, Peers), State)};
 handle_info(_Info, State) ->
     {noreply, State}.
+
+%% A node that has left the cluster can still be connected to it. A core node lists all cores of its
+%% cluster, and a replicant those that it last saw running.
+is_same_cluster(Node, Theirs, Ours) ->
+    case {lists:member(Node, Theirs), lists:member(node(), Ours)} of
+        {true, _} -> Ours -- Theirs =:= [];
+        {false, true} -> Theirs -- Ours =:= [];
+        {false, false} -> Theirs -- Ours =/= Theirs
+    end.
 
 meet(Pid, #{peers := Peers} = State) ->
     Name = atom_to_binary(node(Pid)),
