@@ -2,13 +2,12 @@
 
 use emqx_agent_core::host::{HostError, StreamError, WriteError};
 use parking_lot::Mutex;
-use rustler::env::SavedTerm;
 use rustler::{Atom, Encoder, LocalPid, NifResult, OwnedEnv, Resource, ResourceArc, Term};
 use tokio::sync::oneshot;
 
-use crate::term::{Text, atoms};
+use crate::term::{Owned, Text, atoms};
 
-struct Call(Mutex<Option<oneshot::Sender<(OwnedEnv, SavedTerm)>>>);
+struct Call(Mutex<Option<oneshot::Sender<Owned>>>);
 
 #[rustler::resource_impl]
 impl Resource for Call {}
@@ -45,25 +44,24 @@ pub async fn call<T, E: Failure>(
     let call = ResourceArc::new(Call(Mutex::new(Some(sender))));
     let _ = OwnedEnv::new().send_and_clear(&host, |_| (atoms::call(), call, request));
     let failure = |text: &str| E::from(HostError(text.to_owned()));
-    let (env, answer) = receiver.await.map_err(|_| failure("the plugin is stopping"))?;
-    env.run(|env| {
-        let (tag, value): (Atom, Term) = answer.load(env).decode()?;
-        if tag == atoms::ok() {
-            return read(value).map(Ok);
-        }
-        let text: Text = value.decode()?;
-        Ok(Err(value.decode().ok().and_then(E::named).unwrap_or_else(|| failure(&text.0))))
-    })
-    .unwrap_or_else(|_| Err(failure("EMQX gave an answer of an unknown form")))
+    let answer = receiver.await.map_err(|_| failure("the plugin is stopping"))?;
+    answer
+        .read(|answer| {
+            let (tag, value): (Atom, Term) = answer.decode()?;
+            if tag == atoms::ok() {
+                return read(value).map(Ok);
+            }
+            let text: Text = value.decode()?;
+            Ok(Err(value.decode().ok().and_then(E::named).unwrap_or_else(|| failure(&text.0))))
+        })
+        .unwrap_or_else(|_| Err(failure("EMQX gave an answer of an unknown form")))
 }
 
-/// Large binaries are shared, not copied, and the answer is read on the thread that asked.
+/// The answer is read on the thread that asked.
 #[rustler::nif]
-fn reply(call: ResourceArc<Call>, answer: Term) -> Atom {
+fn reply(call: ResourceArc<Call>, answer: Owned) -> Atom {
     if let Some(sender) = call.0.lock().take() {
-        let env = OwnedEnv::new();
-        let answer = env.save(answer);
-        let _ = sender.send((env, answer));
+        let _ = sender.send(answer);
     }
     atoms::ok()
 }

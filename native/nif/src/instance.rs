@@ -14,7 +14,7 @@ use crate::host::Shell;
 use crate::json;
 use crate::outbox::{Outbox, Processes};
 use crate::pace::Pace;
-use crate::term::{Maybe, Text, atoms, outcome};
+use crate::term::{Maybe, Owned, Text, atoms, outcome};
 
 /// A name lookup cannot be cancelled, and must not hold up the broker's shutdown.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -112,14 +112,14 @@ fn off_scheduler<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> Re
     })
 }
 
-fn settings(config: Term) -> Result<Settings, String> {
-    Settings::from_json(&json::from_term(config)?)
+fn settings(config: Owned) -> Result<Settings, String> {
+    Settings::from_json(&config.read(json::from_term)?)
 }
 
 #[rustler::nif(schedule = "DirtyIo")]
-fn start(config: Term, node: Text, data_dir: String, shell: Processes) -> Result<Handle, String> {
-    let (settings, node) = (settings(config)?, node.into());
-    off_scheduler(|| Instance::start(settings, node, data_dir, shell)).map(ResourceArc::new)
+fn start(config: Owned, node: Text, data_dir: String, shell: Processes) -> Result<Handle, String> {
+    off_scheduler(|| Instance::start(settings(config)?, node.into(), data_dir, shell))
+        .map(ResourceArc::new)
 }
 
 #[rustler::nif(schedule = "DirtyIo")]
@@ -132,12 +132,12 @@ fn stop(instance: Handle) -> Atom {
 }
 
 /// Without an instance, only checks the configuration.
-#[rustler::nif(schedule = "DirtyCpu")]
-fn configure<'a>(env: Env<'a>, instance: Maybe<Handle>, config: Term<'a>) -> Term<'a> {
+#[rustler::nif(schedule = "DirtyIo")]
+fn configure(env: Env, instance: Maybe<Handle>, config: Owned) -> Term {
     let apply = |settings| {
         instance.0.and_then(|instance| instance.with_agent(|agent| agent.configure(settings)));
     };
-    outcome(env, settings(config).map(apply))
+    outcome(env, off_scheduler(|| settings(config).map(apply)))
 }
 
 #[rustler::nif]
@@ -146,8 +146,11 @@ fn health(env: Env, instance: Handle) -> Term {
 }
 
 #[rustler::nif(schedule = "DirtyIo")]
-fn import_legacy<'a>(env: Env<'a>, instance: Handle, config: Term<'a>) -> Result<Term<'a>, String> {
-    let (agent, config) = (instance.running().ok_or(NOT_RUNNING)?, json::from_term(config)?);
-    let rest = off_scheduler(|| instance.tasks.block_on(agent.import_legacy(&config)))?;
-    Ok(Maybe(rest.map(|rest| json::to_term(env, &rest))).encode(env))
+fn import_legacy(env: Env, instance: Handle, config: Owned) -> Result<Term, String> {
+    let agent = instance.running().ok_or(NOT_RUNNING)?;
+    let rest = off_scheduler(|| {
+        let rest = instance.tasks.block_on(agent.import_legacy(&config.read(json::from_term)?))?;
+        Ok(Owned::make(|env| Maybe(rest.map(|rest| json::to_term(env, &rest))).encode(env)))
+    })?;
+    Ok(rest.read(|rest| rest.in_env(env)))
 }

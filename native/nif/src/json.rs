@@ -1,12 +1,15 @@
 //! JSON as EMQX decodes it (maps, lists, binaries, numbers and atoms), and back.
+//!
+//! Both directions recurse, so neither may run on a scheduler: a dirty one has too little stack for
+//! a hundred levels, and an overflow ends the broker.
 
 use rustler::types::map::MapIterator;
-use rustler::{BigInt, Encoder, Env, Term, TermType};
-use serde_json::{Number, Value};
+use rustler::{BigInt, Encoder, Env, Term};
+use serde_json::{Map, Number, Value};
 
 use crate::term::{Text, atoms};
 
-/// As for JSON text. It also bounds the recursion below, on a scheduler's small stack.
+/// As for JSON text.
 const MAX_DEPTH: usize = 127;
 
 pub fn from_term(term: Term) -> Result<Value, String> {
@@ -14,27 +17,44 @@ pub fn from_term(term: Term) -> Result<Value, String> {
 }
 
 fn nested(term: Term, depth: usize) -> Result<Value, String> {
-    let not_json = || "a value is not JSON".to_owned();
-    let text = |term: Term| term.decode::<Text>().map(String::from).map_err(|_| not_json());
-    match term.get_type() {
-        TermType::Atom if atoms::null() == term || atoms::undefined() == term => Ok(Value::Null),
-        TermType::Atom | TermType::Binary => {
-            term.decode().map(Value::Bool).or_else(|_| text(term).map(Value::String))
-        }
-        TermType::Integer | TermType::Float => number(term).map(Value::Number).ok_or_else(not_json),
-        TermType::List | TermType::Map if depth == 0 => {
-            Err(format!("JSON is nested more than {MAX_DEPTH} levels deep"))
-        }
-        TermType::List => {
-            let items: Vec<Term> = term.decode().map_err(|_| not_json())?;
-            items.into_iter().map(|item| nested(item, depth - 1)).collect()
-        }
-        TermType::Map => MapIterator::new(term)
-            .ok_or_else(not_json)?
-            .map(|(key, value)| Ok((text(key)?, nested(value, depth - 1)?)))
-            .collect(),
-        _ => Err(not_json()),
+    if !term.is_list() && !term.is_map() {
+        return scalar(term).ok_or_else(not_json);
     }
+    let depth = depth.checked_sub(1).ok_or_else(too_deep)?;
+    if let Some(entries) = MapIterator::new(term) {
+        let mut object = Map::new();
+        for (key, value) in entries {
+            object.insert(text(key).ok_or_else(not_json)?, nested(value, depth)?);
+        }
+        return Ok(Value::Object(object));
+    }
+    let mut list = Vec::new();
+    for item in term.into_list_iterator().map_err(|_| not_json())? {
+        list.push(nested(item, depth)?);
+    }
+    Ok(Value::Array(list))
+}
+
+fn not_json() -> String {
+    "a value is not JSON".to_owned()
+}
+
+fn too_deep() -> String {
+    format!("JSON is nested more than {MAX_DEPTH} levels deep")
+}
+
+fn scalar(term: Term) -> Option<Value> {
+    if term.is_number() {
+        number(term).map(Value::Number)
+    } else if atoms::null() == term || atoms::undefined() == term {
+        Some(Value::Null)
+    } else {
+        term.decode().ok().map(Value::Bool).or_else(|| text(term).map(Value::String))
+    }
+}
+
+fn text(term: Term) -> Option<String> {
+    term.decode::<Text>().ok().map(String::from)
 }
 
 fn number(term: Term) -> Option<Number> {

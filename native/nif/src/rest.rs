@@ -2,14 +2,15 @@
 
 use std::panic::AssertUnwindSafe;
 
+use emqx_agent_core::Agent;
 use emqx_agent_core::rest::{Body, Request, Response, User};
 use futures_util::FutureExt;
-use rustler::{Atom, Binary, Encoder, Env, NifMap, NifResult, NifTaggedEnum, OwnedEnv, Term};
+use rustler::{Atom, Binary, Env, NifMap, NifTaggedEnum, Term};
 use serde_json::json;
 
 use crate::instance::Handle;
 use crate::json;
-use crate::term::{Bin, Maybe, Text, atoms, bytes, pairs};
+use crate::term::{Bin, Maybe, Owned, Text, atoms, bytes, pairs};
 
 #[derive(NifMap)]
 #[rustler(decode)]
@@ -56,27 +57,27 @@ fn failure(status: u16, code: &str, message: &str) -> Response {
     Response { status, headers: vec![("content-type", "application/json".to_owned())], body }
 }
 
+async fn respond(agent: &Agent, fields: Owned) -> Response {
+    match fields.read(|fields| fields.decode().ok().map(RequestTerm::into_request)) {
+        Some(Ok(request)) => agent.rest(request).await,
+        Some(Err(cause)) => failure(400, "BAD_REQUEST", &format!("body: {cause}")),
+        None => failure(400, "BAD_REQUEST", "the request could not be read"),
+    }
+}
+
 /// Sends the caller `{Tag, Status, Headers, Body}`. The gateway does not limit a body's size.
 #[rustler::nif(schedule = "DirtyCpu")]
-fn request(env: Env, instance: Handle, tag: Term, fields: RequestTerm) -> NifResult<Atom> {
-    let Some(running) = instance.running() else {
-        return Ok(atoms::error());
+fn request(env: Env, instance: Handle, tag: Owned, fields: Owned) -> Atom {
+    let Some(agent) = instance.running() else {
+        return atoms::error();
     };
-    let request = fields.into_request();
-    let (caller, mut owned) = (env.pid(), OwnedEnv::new());
-    let tag = owned.save(tag);
+    let caller = env.pid();
     instance.tasks.spawn(async move {
-        let response = match request {
-            Ok(request) => AssertUnwindSafe(running.rest(request))
-                .catch_unwind()
-                .await
-                .unwrap_or_else(|_| failure(500, "INTERNAL_ERROR", "the request caused a panic")),
-            Err(cause) => failure(400, "BAD_REQUEST", &format!("body: {cause}")),
-        };
-        let Response { status, headers, body } = response;
-        let _ = owned.send_and_clear(&caller, |env| {
-            (tag.load(env), status, headers, Bin(&body)).encode(env)
-        });
+        let Response { status, headers, body } = AssertUnwindSafe(respond(&agent, fields))
+            .catch_unwind()
+            .await
+            .unwrap_or_else(|_| failure(500, "INTERNAL_ERROR", "the request caused a panic"));
+        let _ = tag.read(|tag| tag.get_env().send(&caller, (tag, status, headers, Bin(&body))));
     });
-    Ok(atoms::ok())
+    atoms::ok()
 }

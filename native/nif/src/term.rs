@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use rustler::{Atom, Binary, Decoder, Encoder, Env, NewBinary, NifResult, Term};
+use rustler::env::SavedTerm;
+use rustler::{Atom, Binary, Decoder, Encoder, Env, NewBinary, NifResult, OwnedEnv, Term};
 
 pub mod atoms {
     rustler::atoms! {
@@ -65,6 +66,27 @@ impl<'a> Decoder<'a> for Text<'a> {
 impl From<Text<'_>> for String {
     fn from(text: Text<'_>) -> Self {
         text.0.into_owned()
+    }
+}
+
+/// A term that can move to another thread. Its large binaries are shared, not copied.
+pub struct Owned(OwnedEnv, SavedTerm);
+
+impl Owned {
+    pub fn make(make: impl FnOnce(Env) -> Term) -> Self {
+        let env = OwnedEnv::new();
+        let term = env.run(|inner| env.save(make(inner)));
+        Self(env, term)
+    }
+
+    pub fn read<T>(self, read: impl FnOnce(Term) -> T) -> T {
+        self.0.run(|env| read(self.1.load(env)))
+    }
+}
+
+impl Decoder<'_> for Owned {
+    fn decode(term: Term) -> NifResult<Self> {
+        Ok(Self::make(|env| term.in_env(env)))
     }
 }
 
