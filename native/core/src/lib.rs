@@ -6,6 +6,7 @@ mod agent;
 mod catalog;
 mod clock;
 mod cluster;
+mod connection;
 mod data;
 mod definition;
 mod engine;

@@ -14,6 +14,7 @@ pub use draft::{Draft, Refusal};
 pub use store::Definitions;
 
 use crate::clock::Millis;
+use crate::connection::Connection;
 use crate::definition::{Document, Invalid};
 use crate::pipeline::Pipeline;
 use crate::tool::Instance;
@@ -21,6 +22,7 @@ use crate::topic::FilterIndex;
 
 #[derive(Clone, Default)]
 pub struct Catalog {
+    pub connections: Shelf<Connection>,
     /// By `type@id`.
     pub tools: Shelf<Instance>,
     pub pipelines: Shelf<Pipeline>,

@@ -14,6 +14,7 @@ use tokio::sync::Mutex;
 use uuid::Uuid;
 
 use super::{Catalog, Definition, Draft, Entry, Refusal, Saved};
+use crate::connection::Connection;
 use crate::definition::Document;
 use crate::fault::{Code, Fault};
 use crate::host::{Condition, Host, Level, Table, WriteError};
@@ -25,7 +26,7 @@ const HEAD: &str = "head";
 const MAX_ATTEMPTS: u32 = 50;
 
 /// Every kind of definition.
-const KINDS: &[Kind] = &[Kind::of::<Instance>(), Kind::of::<Pipeline>()];
+const KINDS: &[Kind] = &[Kind::of::<Connection>(), Kind::of::<Instance>(), Kind::of::<Pipeline>()];
 
 pub struct Definitions {
     host: Arc<dyn Host>,

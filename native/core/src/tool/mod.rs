@@ -45,6 +45,17 @@ pub trait Tool: Send + Sync {
 
     fn reach(&self) -> Reach;
 
+    /// The id of the connection that it uses.
+    fn connection(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whether a call could work now; if not, the cause and what to do about it. It has no effect,
+    /// and is dropped when it runs out of time.
+    async fn status(&self, _engine: &Engine) -> Result<(), String> {
+        Ok(())
+    }
+
     /// Is dropped when it runs out of time.
     async fn call(&self, call: &Call<'_>, args: Value) -> Result<Output, Fault>;
 }
