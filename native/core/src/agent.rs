@@ -91,7 +91,9 @@ impl Agent {
 
     /// Whether [`Agent::accept`] needs to see messages on this topic.
     pub fn wants(&self, topic: &str) -> bool {
-        topic::is_agents(topic) || self.engine.definitions.current().triggers.has_match(topic)
+        topic::is_agents(topic)
+            || self.engine.watches.wants(topic)
+            || self.engine.definitions.current().triggers.has_match(topic)
     }
 
     /// `receipt` is called to make a [`Receipt`] only if the verdict is `Pending`.
@@ -108,7 +110,13 @@ impl Agent {
         match topic::root(&message.topic) {
             "$cap" => tool::cap::accept(engine, message),
             "$sess" => session::wire::accept(engine, message),
-            _ => engine.runs.accept(engine, message, receipt),
+            _ => match (
+                engine.watches.offer(engine, &message),
+                engine.runs.accept(engine, message, receipt),
+            ) {
+                (true, Verdict::Ignored) => Verdict::Taken,
+                (_, verdict) => verdict,
+            },
         }
     }
 
@@ -187,6 +195,7 @@ impl Agent {
     /// Names the other nodes on which the agent runs.
     pub fn set_peers(&self, peers: Vec<String>) {
         self.engine.cluster.set_peers(peers);
+        self.engine.watches.peers_changed(&self.engine);
         self.engine.sessions.peers_changed(&self.engine);
     }
 

@@ -16,7 +16,7 @@ use crate::host::{Host, Message};
 use crate::model::Models;
 use crate::outbox::Outbox;
 use crate::report::{OverloadAlarm, Reporter};
-use crate::run::{Journal, Runs};
+use crate::run::{Journal, Runs, Watches};
 use crate::session::{self, Sessions};
 use crate::settings::Settings;
 use crate::tool::Instance;
@@ -31,6 +31,7 @@ pub struct Engine {
     pub definitions: Definitions,
     pub outbox: Outbox,
     pub runs: Runs,
+    pub watches: Watches,
     pub sessions: Sessions,
     pub models: Models,
     pub cluster: Cluster,
@@ -70,6 +71,7 @@ impl Engine {
             definitions,
             outbox: Outbox::new(host.clone()),
             runs: Runs::new(journal),
+            watches: Watches::default(),
             sessions: Sessions::default(),
             models: Models::new(http),
             cluster: Cluster::new(node.into(), host.clone()),
@@ -91,6 +93,7 @@ impl Engine {
     async fn sweep(self: Arc<Self>) {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
+            self.watches.sweep();
             if let Err(fault) =
                 session::store::sweep(&self).await.and(self.models.budgets.sweep(&self).await)
             {

@@ -56,6 +56,7 @@ pub enum Code {
     InvalidResultPath,
     ContextTooLarge,
     ChainTooDeep,
+    InvalidExpression,
 }
 
 impl Code {

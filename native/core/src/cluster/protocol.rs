@@ -8,11 +8,14 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use crate::data;
 use crate::engine::Engine;
 use crate::fault::{self, Code, Fault};
+use crate::host::Message;
 use crate::model::budget::Hold;
+use crate::run::{Watch, watch};
 use crate::session::{Frame, Input};
 
 const VERSION: u8 = 1;
@@ -41,6 +44,13 @@ pub enum Envelope {
     ToTicket {
         number: u64,
         frame: Frame,
+    },
+    Watch(Watch),
+    Unwatch(Arc<str>),
+    Watched {
+        iid: Uuid,
+        name: Arc<str>,
+        message: Box<Message>,
     },
 }
 
@@ -124,6 +134,9 @@ pub fn receive(engine: &Arc<Engine>, peer: &str, message: &[u8]) {
                 None => engine.sessions.deliver(engine, &sid, input),
             }
         }
+        Envelope::Watch(watch) => engine.watches.insert(watch),
+        Envelope::Unwatch(name) => engine.watches.remove(&name),
+        Envelope::Watched { iid, name, message } => watch::deliver(engine, iid, &name, &message),
         Envelope::ToTicket { number, frame } => engine.sessions.to_ticket(number, frame),
     }
 }

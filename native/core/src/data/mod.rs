@@ -1,5 +1,6 @@
 //! JSON values as pipelines see them: payloads, paths, templates, schemas and images.
 
+mod cel;
 pub mod images;
 mod path;
 mod schema;
@@ -12,6 +13,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+pub use self::cel::{Cel, CelError};
 pub use path::{Path, Scope};
 pub use schema::Schema;
 pub use template::Template;

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 const MAX_STEPS: usize = 64;
 
 /// The named values that a path can start from.
-pub trait Scope {
+pub trait Scope: Sync {
     fn get(&self, name: &str) -> Option<&Value>;
 }
 

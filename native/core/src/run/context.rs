@@ -99,7 +99,7 @@ impl Scope for Context {
 }
 
 /// `$.message`.
-fn describe(message: &Message) -> Value {
+pub fn describe(message: &Message) -> Value {
     let fields: [(&str, Value); 6] = [
         ("topic", message.topic.as_str().into()),
         ("levels", message.topic.split('/').collect()),

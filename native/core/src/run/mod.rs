@@ -13,6 +13,7 @@ mod machine;
 mod queue;
 mod record;
 mod site;
+pub mod watch;
 
 pub use context::Context;
 pub use intake::Runs;
@@ -20,3 +21,4 @@ pub use journal::Journal;
 pub use log::Log;
 pub use record::{ModelCall, Record, Spot};
 pub use site::Site;
+pub use watch::{Watch, Watches};

@@ -7,7 +7,9 @@ mod call_tool;
 mod foreach;
 mod llm_loop;
 mod parallel;
+mod set;
 mod stop;
+mod switch;
 mod wait;
 
 use std::num::{NonZeroU32, NonZeroU64};
@@ -19,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Pipeline;
-use crate::data::Path;
+use crate::data::{Cel, Path};
 use crate::definition::{self, Invalid, Variant, parse_variant};
 use crate::fault::Fault;
 use crate::run::{Context, Site};
@@ -30,6 +32,8 @@ const TYPES: &[Variant<Box<dyn Action>>] = &[
     Variant::of::<call_tool::CallTool>(),
     Variant::of::<llm_loop::LlmLoop>(),
     Variant::of::<stop::Break>(),
+    Variant::of::<set::Set>(),
+    Variant::of::<switch::Switch>(),
     Variant::of::<foreach::Foreach>(),
     Variant::of::<parallel::Parallel>(),
     Variant::of::<wait::Wait>(),
@@ -42,6 +46,7 @@ pub struct Step {
     pub id: Arc<str>,
     pub type_name: &'static str,
     pub common: Common,
+    pub condition: Option<Cel>,
     pub action: Box<dyn Action>,
 }
 
@@ -52,6 +57,9 @@ pub struct Common {
     id: String,
     /// What the step is for.
     desc: Option<String>,
+    /// A CEL condition over the context, such as `event.level > 2`. The step is skipped unless it
+    /// holds.
+    when: Option<String>,
     /// The longest that one attempt may take.
     pub timeout_ms: Option<NonZeroU64>,
     pub retry: Option<Retry>,
@@ -60,7 +68,7 @@ pub struct Common {
 }
 
 impl Common {
-    const FIELDS: &[&str] = &["id", "desc", "timeout_ms", "retry", "on_error"];
+    const FIELDS: &[&str] = &["id", "desc", "when", "timeout_ms", "retry", "on_error"];
 }
 
 /// Tries a failed step again, under the same idempotency key.
@@ -105,6 +113,11 @@ pub trait Action: Send + Sync {
         None
     }
 
+    /// What is wrong with the step if it has no `when`.
+    fn without_condition(&self) -> Result<(), Invalid> {
+        Ok(())
+    }
+
     /// The tools that it names, each with the field that does.
     fn tools(&self) -> Vec<(String, Arc<str>)> {
         Vec::new()
@@ -121,6 +134,18 @@ pub struct Start<'a> {
     pub pipeline: &'a Pipeline,
     pub step: &'a Step,
     pub context: &'a Context,
+}
+
+impl Start<'_> {
+    /// What the step does now, or `None` if its condition has it skipped.
+    pub fn next(&self) -> Result<Option<Next>, Fault> {
+        let is_met = self
+            .step
+            .condition
+            .as_ref()
+            .map_or(Ok(true), |condition| condition.is_met(self.context))?;
+        is_met.then(|| self.step.action.begin(self)).transpose()
+    }
 }
 
 pub enum Next {
@@ -183,9 +208,19 @@ fn compile_step(source: &mut Value) -> Result<Step, Invalid> {
     if let Some(timeout_ms) = parsed.common.timeout_ms {
         parsed.document.insert("timeout_ms".into(), timeout_ms.get().into());
     }
+    let condition = match &parsed.common.when {
+        Some(source) => Some(Cel::compile("when", source)?),
+        None => parsed.built.without_condition().map(|()| None)?,
+    };
     *source = parsed.document.into();
     let id = parsed.common.id.as_str().into();
-    Ok(Step { id, type_name: parsed.type_name, common: parsed.common, action: parsed.built })
+    Ok(Step {
+        id,
+        type_name: parsed.type_name,
+        common: parsed.common,
+        condition,
+        action: parsed.built,
+    })
 }
 
 /// An empty `result_path` discards the result.

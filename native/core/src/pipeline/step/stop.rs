@@ -9,12 +9,13 @@ use crate::data::{self, Path};
 use crate::definition::{Config, Invalid};
 use crate::fault::Fault;
 
-/// Completes the run early when a value of the context equals `eq`.
+/// Completes the run early when a value of the context equals `eq`, or with no `path`, when its
+/// `when` holds.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Break {
     /// The value to look at, such as `$.verdict.ok`. A path that leads nowhere gives `null`.
-    path: String,
+    path: Option<String>,
     /// Compared as text, so `200` and `"200"` are the same.
     #[serde(default = "default_eq")]
     eq: Value,
@@ -28,7 +29,7 @@ fn default_eq() -> Value {
 }
 
 struct Compiled {
-    path: Path,
+    path: Option<Path>,
     expected: String,
     not: bool,
 }
@@ -37,14 +38,20 @@ impl Config<Box<dyn Action>> for Break {
     const TYPE: &'static str = "break";
 
     fn build(&mut self) -> Result<Box<dyn Action>, Invalid> {
-        let path = Path::parse(&self.path).map_err(|problem| Invalid::field("path", problem))?;
+        let path = self
+            .path
+            .as_deref()
+            .map(Path::parse)
+            .transpose()
+            .map_err(|problem| Invalid::field("path", problem))?;
         Ok(Box::new(Compiled { path, expected: data::text(&self.eq).into_owned(), not: self.not }))
     }
 }
 
 impl Action for Compiled {
     fn begin(&self, start: &Start) -> Result<Next, Fault> {
-        let is_equal = match self.path.read(start.context) {
+        let Some(path) = &self.path else { return Ok(Next::Break) };
+        let is_equal = match path.read(start.context) {
             Value::Number(number) => {
                 without_trailing_zeros(number.as_str()) == without_trailing_zeros(&self.expected)
             }
@@ -53,6 +60,13 @@ impl Action for Compiled {
             value => data::text(value) == self.expected,
         };
         Ok(if is_equal != self.not { Next::Break } else { Next::Done(None) })
+    }
+
+    fn without_condition(&self) -> Result<(), Invalid> {
+        self.path
+            .as_ref()
+            .map(drop)
+            .ok_or_else(|| Invalid::field("path", "is missing; give it, or a `when`"))
     }
 }
 

@@ -110,12 +110,8 @@ impl Strand {
 
     fn begin(&mut self, step: &Step, turn: &mut Turn) -> Progress {
         let timeout_ms = step.common.timeout_ms.map(u64::from);
-        let next = match step.action.begin(&Start {
-            pipeline: turn.pipeline,
-            step,
-            context: turn.context,
-        }) {
-            Ok(next) => next,
+        let next = match (Start { pipeline: turn.pipeline, step, context: turn.context }).next() {
+            Ok(next) => next.unwrap_or(Next::Done(None)),
             Err(fault) => return Some(Err(failure(step, fault))),
         };
         match next {

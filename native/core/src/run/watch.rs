@@ -1,0 +1,140 @@
+//! The topics on which runs wait for a message. Every node knows all of them, since the message
+//! can arrive on any.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::context;
+use super::record::Record;
+use crate::clock::{self, Millis};
+use crate::cluster::Envelope;
+use crate::data;
+use crate::engine::Engine;
+use crate::host::{Message, Standing};
+use crate::topic::FilterIndex;
+
+/// As deep as a record in the journal can be.
+const MAX_EVENT_DEPTH: usize = 120;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Watch {
+    /// Of the signal that the run awaits.
+    pub name: Arc<str>,
+    pub filter: String,
+    pub node: Arc<str>,
+    pub iid: Uuid,
+    pub needs_operator: bool,
+    pub deadline: Millis,
+}
+
+#[derive(Default)]
+pub struct Watches {
+    index: ArcSwap<FilterIndex<Arc<Watch>>>,
+    /// Its lock orders the changes to `index`.
+    by_name: Mutex<HashMap<Arc<str>, Arc<Watch>>>,
+}
+
+impl Watches {
+    pub fn begin(&self, engine: &Engine, watch: Watch) {
+        engine.cluster.broadcast(&Envelope::Watch(watch.clone()));
+        self.insert(watch);
+    }
+
+    pub fn end(&self, engine: &Engine, name: &Arc<str>) {
+        engine.cluster.broadcast(&Envelope::Unwatch(name.clone()));
+        self.remove(name);
+    }
+
+    pub fn insert(&self, watch: Watch) {
+        let (mut by_name, watch) = (self.by_name.lock(), Arc::new(watch));
+        if by_name.insert(watch.name.clone(), watch.clone()).is_none() {
+            self.edit(|index| index.insert(&watch.filter, watch.clone()));
+        }
+    }
+
+    pub fn remove(&self, name: &str) {
+        let mut by_name = self.by_name.lock();
+        if let Some(watch) = by_name.remove(name) {
+            self.edit(|index| index.remove(&watch.filter, |other| other.name == watch.name));
+        }
+    }
+
+    fn edit(&self, change: impl FnOnce(&mut FilterIndex<Arc<Watch>>)) {
+        let mut index = FilterIndex::clone(&self.index.load());
+        change(&mut index);
+        self.index.store(Arc::new(index));
+    }
+
+    pub fn wants(&self, topic: &str) -> bool {
+        self.index.load().has_match(topic)
+    }
+
+    /// Hands the message to each run that waits for it, and returns whether there is one.
+    pub fn offer(&self, engine: &Arc<Engine>, message: &Message) -> bool {
+        let mut watches = Vec::new();
+        self.index.load().for_each_match(&message.topic, |watch| {
+            watches.extend(
+                (!watch.needs_operator || message.provenance.standing == Standing::Operator)
+                    .then(|| watch.clone()),
+            );
+        });
+        if watches.is_empty() {
+            return false;
+        }
+        let (owner, message) = (engine.clone(), message.clone());
+        engine.spawn(async move {
+            for watch in watches {
+                owner.watches.remove(&watch.name);
+                if watch.node == owner.cluster.node {
+                    deliver(&owner, watch.iid, &watch.name, &message);
+                } else {
+                    let (iid, name, message) =
+                        (watch.iid, watch.name.clone(), Box::new(message.clone()));
+                    owner.cluster.send(&watch.node, &Envelope::Watched { iid, name, message });
+                }
+            }
+        });
+        true
+    }
+
+    /// Tells the peers of this node's watches, since one of them may be new.
+    pub fn peers_changed(&self, engine: &Engine) {
+        for watch in self.by_name.lock().values().filter(|watch| watch.node == engine.cluster.node)
+        {
+            engine.cluster.broadcast(&Envelope::Watch(Watch::clone(watch)));
+        }
+    }
+
+    /// Forgets the watches that a cancelled run or a lost node left behind.
+    pub fn sweep(&self) {
+        let now = clock::now();
+        let lapsed: Vec<_> =
+            self.by_name.lock().values().filter(|watch| watch.deadline < now).cloned().collect();
+        lapsed.iter().for_each(|watch| self.remove(&watch.name));
+    }
+}
+
+/// Signals a run of this node. A payload that is nested too deep counts as `null`.
+pub fn deliver(engine: &Arc<Engine>, iid: Uuid, name: &str, message: &Message) {
+    let event = data::from_payload(&message.payload)
+        .ok()
+        .filter(|event| data::measure(event).depth <= MAX_EVENT_DEPTH);
+    let value: Value =
+        [("event", event.unwrap_or_default()), ("message", context::describe(message))]
+            .into_iter()
+            .collect();
+    let (owner, signal) = (engine.clone(), Record::Signalled { name: name.to_owned(), value });
+    engine.spawn(async move {
+        if let Err(fault) = owner.runs.interrupt(&owner, iid, signal).await {
+            owner.reporter.warn("awaited_message_not_kept", || {
+                vec![("iid", iid.to_string()), ("reason", fault.reason)]
+            });
+        }
+    });
+}
