@@ -109,7 +109,7 @@ def test_a_bad_tool_is_refused_by_field_and_not_stored(agent, change, named):
         ({"colour": "red"}, "colour"),
         ({"active": "yes"}, "active"),
         ({"trigger": {}}, "topic"),
-        ({"trigger": {"topic": "plant/#"}}, "trigger.topic"),
+        ({"trigger": {"topic": "$cap/#"}}, "trigger.topic"),
         ({"trigger": {"topic": "$evt/#/done"}}, "trigger.topic"),
         ({"trigger": {"topic": "$evt/a+"}}, "trigger.topic"),
         ({"steps": [BREAK | {"type": "dance"}]}, "dance"),

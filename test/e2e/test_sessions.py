@@ -189,7 +189,7 @@ def test_a_first_request_without_a_field_gets_an_error_that_names_it(session, fi
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"type": "dance"}, "dance"),
+        ({"type": "dance"}, "type"),
         ({"tools": "all"}, "tools"),
         ({"tools": [{"description": "Nameless."}]}, "name"),
         ({"tools": [READ | {"parameters": {"type": "text"}}]}, "parameters"),
