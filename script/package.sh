@@ -17,6 +17,9 @@ mkdir -p "$stage/$name/$name" _build/plugins
 cp -r _build/default/lib/emqx_agent/ebin priv "$stage/$name/$name"
 find . -maxdepth 1 \( -name README.md -o -name LICENSE \) -exec cp {} "$stage/$name" \;
 
+# with_config_schema is 1, which asks the dashboard for a form. With `true`, EMQX would also check
+# every configuration against the schema, and refuse one that leaves out a section, as that of
+# 1.0.0 does. The plugin checks its settings itself.
 cat >"$stage/$name/release.json" <<JSON
 {
   "name": "emqx_agent",
@@ -27,7 +30,7 @@ cat >"$stage/$name/release.json" <<JSON
   "compatibility": {"emqx": "~> 6.3"},
   "built_on_otp_release": "$(erl -noshell -eval 'io:put_chars(erlang:system_info(otp_release)), halt().')",
   "metadata_vsn": "0.2.0",
-  "with_config_schema": true,
+  "with_config_schema": 1,
   "index": "/ui"
 }
 JSON

@@ -90,7 +90,7 @@ a_restored_backup_is_live(Config) ->
         {200, Stored} = rest(get, Path, none),
         {200, _} = rest(put, Path, maps:put(<<"active">>, false, emqx_utils_json:decode(Stored))),
         {204, _} = rest(delete, Path, none),
-        {ok, #{db_errors := Errors}} = emqx_mgmt_data_backup:import(Backup),
+        {ok, #{db_errors := Errors}} = emqx_mgmt_data_backup:import(filename:basename(Backup)),
         ?assertEqual(#{}, Errors),
         eventually(fun() -> rest(get, Path, none) =:= {200, Stored} end)
     end).

@@ -108,7 +108,7 @@ the_next_event_is_mirrored_for_a_new_rule_stream_or_trace(Config) ->
         forward(<<"watched">>, #{}),
         Results = reader(<<"out/watched">>),
         Rule = #{<<"sql">> => <<"SELECT * FROM \"$cap/#\"">>},
-        Trace = #{name => <<"audit">>, type => topic, filter => <<"$cap/#">>},
+        Trace = #{name => <<"audit">>, filter => {topic, <<"$cap/#">>}},
         Observers = [
             {
                 fun() -> emqx_conf:update([rule_engine, rules, audit], Rule, #{}) end,

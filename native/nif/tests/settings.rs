@@ -8,16 +8,12 @@ const LABELS: &str = include_str!("../../../priv/config_i18n.json");
 /// Written in the JSON subset of HOCON.
 const CONFIG: &str = include_str!("../../../priv/config.hocon");
 
-/// The schema lets these through only so that the plugin installs over version 1.0.0.
-const LEGACY: [&str; 3] = ["tools", "connections", "pipelines"];
-
 fn parse(text: &str) -> Value {
     serde_json::from_str(text).expect("the file is JSON")
 }
 
 fn fields(record: &Value) -> impl Iterator<Item = &Value> {
-    let fields = record["fields"].as_array().into_iter().flatten();
-    fields.filter(|field| !LEGACY.iter().any(|name| field["name"] == *name))
+    record["fields"].as_array().into_iter().flatten()
 }
 
 fn defaults(record: &Value) -> Value {
