@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde_json::Value;
 use uuid::Uuid;
 
 use super::{Catalog, Definition, Entry, Stamp};
+use crate::definition::secret::{self, MASK};
 use crate::definition::{Document, Invalid};
 use crate::fault::Fault;
 use crate::host::Change;
@@ -42,7 +44,7 @@ pub struct Draft<'a> {
 impl Draft<'_> {
     /// Adds a definition that must not exist yet.
     pub fn create<T: Definition>(&mut self, document: Document) -> Result<Arc<Entry<T>>, Refusal> {
-        let (item, document) = T::compile(document)?;
+        let (item, document) = compile::<T>(self.with_secrets::<T>(document)?)?;
         if T::shelf(&self.catalog).contains_key(&item.key()) {
             return Err(Refusal::Conflict(format!("{} already exists", T::NOUN)));
         }
@@ -51,8 +53,30 @@ impl Draft<'_> {
 
     /// Adds or replaces a definition. Saving what is already there changes nothing.
     pub fn put<T: Definition>(&mut self, document: Document) -> Result<Arc<Entry<T>>, Refusal> {
-        let (item, document) = T::compile(document)?;
+        let (item, document) = compile::<T>(self.with_secrets::<T>(document)?)?;
         self.save(item, document)
+    }
+
+    /// Like [`Self::put`], for a document in which a mask is only text.
+    pub fn adopt<T: Definition>(&mut self, document: Document) -> Result<Arc<Entry<T>>, Refusal> {
+        let (item, document) = compile::<T>(document)?;
+        self.save(item, document)
+    }
+
+    /// Puts the stored secret in the place of each mask. Returns the places that have none.
+    pub fn restore_secrets<T: Definition>(&self, document: &mut Document) -> Vec<String> {
+        let stored = T::shelf(&self.catalog).get(key_of::<T>(document).as_str());
+        secret::restore(document, stored.map(|entry| &entry.document), T::SECRETS)
+    }
+
+    fn with_secrets<T: Definition>(&self, mut document: Document) -> Result<Document, Invalid> {
+        match self.restore_secrets::<T>(&mut document).first() {
+            Some(place) => Err(Invalid::field(
+                place,
+                format!("{MASK} keeps a stored secret, and none is stored; send the secret itself"),
+            )),
+            None => Ok(document),
+        }
     }
 
     pub fn delete<T: Definition>(&mut self, key: &str) -> Result<(), Refusal> {
@@ -93,4 +117,15 @@ impl Draft<'_> {
     pub fn record(&mut self, change: Change) {
         self.changes.insert(change.key.clone(), change);
     }
+}
+
+/// The key that a document will have, if it is valid.
+pub fn key_of<T: Definition>(document: &Document) -> String {
+    let part = |field: &&str| document.get(*field).and_then(Value::as_str).unwrap_or_default();
+    T::KEY_FIELDS.iter().map(part).collect::<Vec<_>>().join("@")
+}
+
+fn compile<T: Definition>(document: Document) -> Result<(T, Document), Invalid> {
+    let secrets = secret::list(&document, T::SECRETS);
+    T::compile(document).map_err(|invalid| secret::conceal(invalid, &secrets, T::SECRETS))
 }

@@ -15,6 +15,7 @@ pub use store::Definitions;
 
 use crate::clock::Millis;
 use crate::connection::Connection;
+use crate::definition::secret::{self, Holder};
 use crate::definition::{Document, Invalid};
 use crate::pipeline::Pipeline;
 use crate::tool::Instance;
@@ -40,6 +41,9 @@ pub trait Definition: Sized + Send + Sync + 'static {
     const NOUN: &'static str;
     /// The fields that, joined by `@`, are its key.
     const KEY_FIELDS: &[&str];
+    /// The fields that can hold secrets.
+    const SECRETS: &[Holder] =
+        &[Holder::Text("config.password"), Holder::Headers("headers"), Holder::Url("url")];
 
     /// Also returns the document with its defaults filled in.
     fn compile(document: Document) -> Result<(Self, Document), Invalid>;
@@ -67,6 +71,7 @@ pub trait Definition: Sized + Send + Sync + 'static {
 /// One saved version of a definition.
 pub struct Entry<T> {
     pub stamp: Stamp,
+    /// With its secrets. What leaves the broker is [`Entry::shown`].
     pub document: Document,
     item: T,
 }
@@ -90,6 +95,11 @@ pub struct Saved<D> {
 }
 
 impl<T: Definition> Entry<T> {
+    /// As users and models see it: with its secrets masked.
+    pub fn shown(&self) -> Document {
+        secret::masked(&self.document, T::SECRETS)
+    }
+
     pub fn saved(&self) -> Saved<&Document> {
         Saved { stamp: self.stamp.clone(), document: &self.document }
     }

@@ -1,6 +1,7 @@
 //! Reading what users write: each definition is a struct that yields its parsing, its defaults and
 //! its JSON Schema, and each error names the field.
 
+pub mod secret;
 mod spelling;
 mod variant;
 

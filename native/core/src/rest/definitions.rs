@@ -30,11 +30,11 @@ impl Exchange {
 
 async fn list<T: Definition>(exchange: Exchange) -> Reply {
     let catalog = exchange.engine.definitions.refresh().await?;
-    Response::ok(&catalog.list::<T>().into_iter().map(|entry| &entry.document).collect::<Vec<_>>())
+    Response::ok(&catalog.list::<T>().into_iter().map(|entry| entry.shown()).collect::<Vec<_>>())
 }
 
 async fn show<T: Definition>(exchange: Exchange) -> Reply {
-    Response::ok(&exchange.engine.definitions.refresh().await?.get::<T>(&exchange.key())?.document)
+    Response::ok(&exchange.engine.definitions.refresh().await?.get::<T>(&exchange.key())?.shown())
 }
 
 async fn create<T: Definition>(exchange: Exchange) -> Reply {
@@ -66,7 +66,7 @@ async fn replace<T: Definition>(exchange: Exchange) -> Reply {
         draft.catalog.get::<T>(&exchange.key())?;
         draft.put::<T>(document.clone())
     });
-    Response::ok(&replaced.await?.document)
+    Response::ok(&replaced.await?.shown())
 }
 
 async fn delete<T: Definition>(exchange: Exchange) -> Reply {
