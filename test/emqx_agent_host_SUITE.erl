@@ -92,7 +92,9 @@ a_restored_backup_is_live(Config) ->
         {204, _} = rest(delete, Path, none),
         {ok, #{db_errors := Errors}} = emqx_mgmt_data_backup:import(filename:basename(Backup)),
         ?assertEqual(#{}, Errors),
-        eventually(fun() -> rest(get, Path, none) =:= {200, Stored} end)
+        eventually(fun() -> element(1, rest(get, Path, none)) =:= 200 end),
+        {200, Restored} = rest(get, Path, none),
+        ?assertEqual(emqx_utils_json:decode(Stored), emqx_utils_json:decode(Restored))
     end).
 
 a_stream_reads_oldest_first_up_to_the_limit(Config) ->
