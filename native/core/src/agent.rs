@@ -183,13 +183,7 @@ impl Agent {
     /// Imports the definitions in a plugin configuration of 1.0.0, unless that was done before.
     /// Returns the configuration without them, or `None` if it holds none.
     pub async fn import_legacy(&self, config: &Value) -> Result<Option<Value>, String> {
-        let holds_any =
-            crate::settings::LEGACY_FIELDS.iter().any(|field| config[field].get(0).is_some());
-        if holds_any {
-            Err("the definitions of 1.0.0 cannot be imported yet".into())
-        } else {
-            Ok(None)
-        }
+        crate::upgrade::import(&self.engine, config).await
     }
 
     /// Names the other nodes on which the agent runs.

@@ -5,9 +5,12 @@ use std::sync::Arc;
 use emqx_agent_postgres::Pool;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::catalog::{Catalog, Definition, Shelf};
-use crate::definition::{Config, Document, Invalid, Variant, check_id, parse_variant};
+use crate::definition::{
+    Config, Document, Invalid, Variant, check_id, describe, parse_variant, variant_schemas,
+};
 
 pub const TYPES: &[Variant<Pool>] = &[Variant::of::<Postgresql>()];
 
@@ -60,6 +63,10 @@ impl Definition for Connection {
         let Common { id, enable } = parsed.common;
         check_id("id", &id)?;
         Ok((Self { id: id.into(), pool: enable.then_some(parsed.built) }, parsed.document))
+    }
+
+    fn schema() -> Value {
+        describe::any_of(variant_schemas::<Common, _>(TYPES))
     }
 
     fn key(&self) -> Arc<str> {

@@ -20,6 +20,7 @@ use crate::run::{Journal, Runs, Watches};
 use crate::session::{self, Sessions};
 use crate::settings::Settings;
 use crate::tool::Instance;
+use crate::tool::invocations::Invocations;
 use crate::{Start, http};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
@@ -34,6 +35,7 @@ pub struct Engine {
     pub watches: Watches,
     pub sessions: Sessions,
     pub models: Models,
+    pub invocations: Invocations,
     pub cluster: Cluster,
     pub reporter: Reporter,
     pub overload: OverloadAlarm,
@@ -73,6 +75,7 @@ impl Engine {
             runs: Runs::new(journal),
             watches: Watches::default(),
             sessions: Sessions::default(),
+            invocations: Invocations::default(),
             models: Models::new(http),
             cluster: Cluster::new(node.into(), host.clone()),
             reporter: Reporter::new(host.clone()),

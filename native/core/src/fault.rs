@@ -57,6 +57,8 @@ pub enum Code {
     ContextTooLarge,
     ChainTooDeep,
     InvalidExpression,
+    NotFound,
+    Conflict,
 }
 
 impl Code {

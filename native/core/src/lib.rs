@@ -24,6 +24,7 @@ pub mod settings;
 mod state;
 mod tool;
 mod topic;
+mod upgrade;
 
 pub use access::{Action, Client};
 pub use agent::{Agent, Receipt, Start, Verdict};

@@ -113,6 +113,11 @@ impl Draft<'_> {
         Ok(entry)
     }
 
+    /// Leaves the definitions as they were, whatever the draft has done so far.
+    pub fn discard(&mut self) {
+        self.changes.clear();
+    }
+
     /// Adds a write to the definitions table to this draft.
     pub fn record(&mut self, change: Change) {
         self.changes.insert(change.key.clone(), change);

@@ -2,6 +2,7 @@
 //! with the one before, so a change costs only what it touches.
 
 mod draft;
+mod kind;
 mod store;
 
 use std::ops::Deref;
@@ -11,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use draft::{Draft, Refusal};
-pub use store::Definitions;
+pub use kind::Kind;
+pub use store::{Definitions, KINDS};
 
 use crate::clock::Millis;
 use crate::connection::Connection;
@@ -47,6 +49,8 @@ pub trait Definition: Sized + Send + Sync + 'static {
 
     /// Also returns the document with its defaults filled in.
     fn compile(document: Document) -> Result<(Self, Document), Invalid>;
+    /// The JSON Schema of its document.
+    fn schema() -> serde_json::Value;
     fn key(&self) -> Arc<str>;
     fn shelf(catalog: &Catalog) -> &Shelf<Self>;
     fn shelf_mut(catalog: &mut Catalog) -> &mut Shelf<Self>;

@@ -13,9 +13,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 use uuid::Uuid;
 
-use super::{Catalog, Definition, Draft, Entry, Refusal, Saved};
+use super::{Catalog, Draft, Kind, Refusal};
 use crate::connection::Connection;
-use crate::definition::Document;
 use crate::fault::{Code, Fault};
 use crate::host::{Condition, Host, Level, Table, WriteError};
 use crate::pipeline::Pipeline;
@@ -25,8 +24,9 @@ use crate::tool::Instance;
 const HEAD: &str = "head";
 const MAX_ATTEMPTS: u32 = 50;
 
-/// Every kind of definition.
-const KINDS: &[Kind] = &[Kind::of::<Connection>(), Kind::of::<Instance>(), Kind::of::<Pipeline>()];
+/// Every kind of definition. Each refers only to those before it.
+pub const KINDS: &[Kind] =
+    &[Kind::of::<Connection>(), Kind::of::<Instance>(), Kind::of::<Pipeline>()];
 
 pub struct Definitions {
     host: Arc<dyn Host>,
@@ -175,36 +175,4 @@ impl Definitions {
 
 fn head_id(head: &Option<Bytes>) -> Option<Uuid> {
     Some(state::decode::<Head>(HEAD, head.as_ref()?).ok()?.id)
-}
-
-struct Kind {
-    folder: &'static str,
-    keys: fn(&Catalog) -> Vec<Arc<str>>,
-    load: fn(&mut Catalog, &str, Option<Bytes>) -> Result<(), String>,
-}
-
-impl Kind {
-    const fn of<T: Definition>() -> Self {
-        Self {
-            folder: T::FOLDER,
-            keys: |catalog| T::shelf(catalog).keys().cloned().collect(),
-            load: load::<T>,
-        }
-    }
-}
-
-fn load<T: Definition>(
-    catalog: &mut Catalog,
-    key: &str,
-    bytes: Option<Bytes>,
-) -> Result<(), String> {
-    let Some(bytes) = bytes else {
-        catalog.set::<T>(key, None);
-        return Ok(());
-    };
-    let saved: Saved<Document> = state::decode(key, &bytes).map_err(|fault| fault.reason)?;
-    if T::shelf(catalog).get(key).is_none_or(|entry| entry.stamp.revision != saved.stamp.revision) {
-        catalog.set(key, Some(Entry::<T>::restore(saved).map_err(|invalid| invalid.to_string())?));
-    }
-    Ok(())
 }

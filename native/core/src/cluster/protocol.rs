@@ -64,6 +64,7 @@ pub enum Question {
     ListSessions { after: String, limit: usize },
     ShowSession(String),
     StopSession(String),
+    PollInvocation(uuid::Uuid),
 }
 
 impl Envelope {
@@ -89,6 +90,7 @@ impl Question {
                 Self::ListSessions { after, limit } => {
                     engine.sessions.list(&after, limit).await.into()
                 }
+                Self::PollInvocation(id) => engine.invocations.poll(id).await,
                 Self::ShowSession(sid) => engine.sessions.inspect(&sid, true).await.into(),
                 Self::StopSession(sid) => engine.sessions.stop(&sid).await.into(),
             })

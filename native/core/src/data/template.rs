@@ -104,7 +104,9 @@ fn compile_text(source: &str) -> Result<Template, String> {
     if source.starts_with("$.") {
         return Path::parse(source).map(Template::Whole);
     }
-    let mut rest = if source.starts_with("$$.") { &source[1..] } else { source };
+    let is_escaped_path =
+        source.starts_with("$$") && source.trim_start_matches('$').starts_with('.');
+    let mut rest = if is_escaped_path { &source[1..] } else { source };
     let (mut pieces, mut literal) = (Vec::new(), String::new());
     while let Some((before, after)) = rest.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {

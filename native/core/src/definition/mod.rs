@@ -1,6 +1,9 @@
 //! Reading what users write: each definition is a struct that yields its parsing, its defaults and
 //! its JSON Schema, and each error names the field.
 
+pub mod describe;
+#[cfg(test)]
+mod reference;
 pub mod secret;
 mod spelling;
 mod variant;
@@ -12,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 pub use spelling::{Fields, Lines, SchemaSource};
-pub use variant::{Config, Variant, parse_variant};
+pub use variant::{Config, Variant, parse_variant, variant_schemas};
 
 pub type Document = Map<String, Value>;
 

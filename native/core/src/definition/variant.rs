@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::describe::{schema_of, variant_schema};
 use super::{Document, Invalid, parse, to_document};
 
 /// The fields of one type. Its doc comments are what users and models read.
@@ -19,6 +20,7 @@ pub trait Config<Built>: DeserializeOwned + Serialize + JsonSchema {
 /// One entry in a list of types.
 pub struct Variant<Built> {
     pub name: &'static str,
+    schema: fn() -> Value,
     build: fn(Document) -> Result<(Document, Built), Invalid>,
 }
 
@@ -26,6 +28,7 @@ impl<Built> Variant<Built> {
     pub const fn of<C: Config<Built>>() -> Self {
         Self {
             name: C::TYPE,
+            schema: schema_of::<C>,
             build: |fields| {
                 let mut config: C = parse(fields)?;
                 let built = config.build()?;
@@ -33,6 +36,15 @@ impl<Built> Variant<Built> {
             },
         }
     }
+}
+
+/// The JSON Schema of each type, by name.
+pub fn variant_schemas<Common: JsonSchema, Built>(variants: &[Variant<Built>]) -> Document {
+    let common = schema_of::<Common>();
+    let named = |Variant { name, schema, .. }: &Variant<Built>| {
+        ((*name).to_owned(), variant_schema(name, &common, schema()))
+    };
+    variants.iter().map(named).collect()
 }
 
 pub struct Parsed<Common, Built> {

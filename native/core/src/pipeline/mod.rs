@@ -35,8 +35,10 @@ struct PipelineConfig {
     budget: Option<BudgetConfig>,
     /// Run in order.
     #[serde(default)]
+    #[schemars(with = "Vec<step::AnyStep>")]
     steps: Vec<Value>,
     /// Run when the run fails, with the cause at `$.error`. The run still counts as failed.
+    #[schemars(with = "Option<Vec<step::AnyStep>>")]
     on_failure: Option<Vec<Value>>,
 }
 
@@ -102,7 +104,7 @@ impl Definition for Pipeline {
         survey.visit("steps", &steps)?;
         survey.visit("on_failure", &on_failure)?;
         let holds_meta_tool =
-            survey.tools.iter().any(|(_, reference)| reference.starts_with("agent__"));
+            survey.tools.iter().any(|(_, reference)| crate::tool::is_meta(reference));
         let pipeline = Self {
             id: config.pipeline_id.as_str().into(),
             active: config.active,
@@ -114,6 +116,10 @@ impl Definition for Pipeline {
             tools: survey.tools,
         };
         Ok((pipeline, definition::to_document(&config)))
+    }
+
+    fn schema() -> Value {
+        definition::describe::schema_of::<PipelineConfig>()
     }
 
     fn key(&self) -> Arc<str> {

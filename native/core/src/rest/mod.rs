@@ -2,8 +2,11 @@
 
 mod definitions;
 mod guard;
+mod invocations;
 mod operations;
+mod schemas;
 mod sessions;
+mod transfer;
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -23,7 +26,14 @@ use crate::fault::{self, Code};
 /// EMQX's gateway gives up after 5 seconds.
 const PATIENCE: Duration = Duration::from_millis(4500);
 
-const ROUTES: &[&[Route]] = &[operations::ROUTES, definitions::ROUTES, sessions::ROUTES];
+const ROUTES: &[&[Route]] = &[
+    operations::ROUTES,
+    definitions::ROUTES,
+    sessions::ROUTES,
+    schemas::ROUTES,
+    transfer::ROUTES,
+    invocations::ROUTES,
+];
 
 pub struct Request {
     /// In upper case.
@@ -97,10 +107,7 @@ pub(crate) async fn handle(engine: &Arc<Engine>, mut request: Request) -> Respon
     }
     let reply = async {
         guard::check(&request)?;
-        let mut routes =
-            ROUTES.iter().copied().flatten().filter(|route| route.method == request.method);
-        let (route, params) = routes
-            .find_map(|route| Some((route, route.params(&request.path)?)))
+        let (route, params) = Route::find(&request)
             .ok_or_else(|| Refusal::NotFound("Plugin API Not Found".into()))?;
         // A task of its own, so that a change is carried through even if its answer comes too late.
         let work = (route.handler)(Exchange { engine: engine.clone(), request, params });
@@ -116,6 +123,12 @@ pub(crate) async fn handle(engine: &Arc<Engine>, mut request: Request) -> Respon
 }
 
 impl Route {
+    fn find(request: &Request) -> Option<(&'static Self, Vec<String>)> {
+        let mut routes =
+            ROUTES.iter().copied().flatten().filter(|route| route.method == request.method);
+        routes.find_map(|route| Some((route, route.params(&request.path)?)))
+    }
+
     fn params(&self, path: &[String]) -> Option<Vec<String>> {
         let mut pattern = self.path.split('/').skip(1);
         let mut params = Vec::new();

@@ -2,7 +2,9 @@
 //! in [`TYPES`]. Every caller reaches a tool through [`invoke`].
 
 pub mod cap;
+pub mod invocations;
 mod invoke;
+mod meta;
 mod publish;
 mod topic_prefix;
 
@@ -17,14 +19,32 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 pub use invoke::{Call, Caller, invoke};
+pub use meta::is_meta;
 
 use crate::catalog::{Catalog, Definition, Shelf};
 use crate::data::{self, Schema, images};
-use crate::definition::{Document, Invalid, Variant, check_id, parse_variant};
+use crate::definition::{
+    Document, Invalid, Variant, check_id, describe, parse_variant, variant_schemas,
+};
 use crate::engine::Engine;
 use crate::fault::Fault;
 
-const TYPES: &[Variant<Box<dyn Tool>>] = &[Variant::of::<publish::Publish>()];
+const TYPES: &[Variant<Box<dyn Tool>>] = &[
+    Variant::of::<publish::Publish>(),
+    Variant::of::<meta::Editing<meta::tools::Create>>(),
+    Variant::of::<meta::Editing<meta::tools::Update>>(),
+    Variant::of::<meta::Editing<meta::tools::Delete>>(),
+    Variant::of::<meta::Querying<meta::queries::Tools>>(),
+    Variant::of::<meta::Editing<meta::pipelines::Create>>(),
+    Variant::of::<meta::Editing<meta::pipelines::Update>>(),
+    Variant::of::<meta::Editing<meta::pipelines::Delete>>(),
+    Variant::of::<meta::Querying<meta::queries::Pipelines>>(),
+    Variant::of::<meta::Editing<meta::steps::Insert>>(),
+    Variant::of::<meta::Editing<meta::steps::Update>>(),
+    Variant::of::<meta::Editing<meta::steps::Delete>>(),
+    Variant::of::<meta::Querying<meta::queries::Providers>>(),
+    Variant::of::<meta::Querying<meta::queries::Connections>>(),
+];
 
 /// The start of the Response Topics on which devices answer.
 pub const REPLY_PREFIX: &str = "$cap/tmp/response/";
@@ -100,6 +120,11 @@ pub fn outcome_to_json(outcome: &Outcome) -> Value {
     outcome.as_ref().map_or_else(Fault::to_json, |output| output.to_json())
 }
 
+/// The JSON Schema of each type, by name.
+pub fn schemas() -> Document {
+    variant_schemas::<Common, _>(TYPES)
+}
+
 /// The fields that every tool has.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Common {
@@ -151,6 +176,10 @@ impl Definition for Instance {
             },
             parsed.document,
         ))
+    }
+
+    fn schema() -> Value {
+        describe::any_of(schemas())
     }
 
     fn key(&self) -> Arc<str> {

@@ -18,6 +18,7 @@ use crate::fault::{Code, Fault, excerpt};
 pub struct Foreach {
     /// A list, or the path of one, such as `$.event.alarms`.
     items: Value,
+    #[schemars(with = "Vec<super::AnyStep>")]
     steps: Vec<Value>,
     /// How many items are worked on at a time.
     #[serde(default = "one")]

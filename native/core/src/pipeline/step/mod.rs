@@ -22,7 +22,7 @@ use serde_json::Value;
 
 use super::Pipeline;
 use crate::data::{Cel, Path};
-use crate::definition::{self, Invalid, Variant, parse_variant};
+use crate::definition::{self, Document, Invalid, Variant, parse_variant, variant_schemas};
 use crate::fault::Fault;
 use crate::run::{Context, Site};
 use crate::session::Usage;
@@ -188,6 +188,32 @@ impl From<Outcome> for Performed {
     }
 }
 
+/// The JSON Schema of each type, by name.
+pub fn schemas() -> Document {
+    variant_schemas::<Common, _>(TYPES)
+}
+
+/// For `#[schemars(with)]`: a step of any type. Whoever serves the schema resolves the reference.
+pub struct AnyStep;
+
+impl AnyStep {
+    pub const REFERENCE: &str = "#/$defs/step";
+}
+
+impl JsonSchema for AnyStep {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Step".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::Schema::new_ref(Self::REFERENCE.into())
+    }
+}
+
+pub fn is_fit_id(id: &str) -> bool {
+    !id.trim().is_empty() && !id.contains(char::is_control)
+}
+
 /// Compiles the steps in `field`, and fills in their defaults.
 pub fn compile_block(field: &str, steps: &mut [Value]) -> Result<Block, Invalid> {
     let compile =
@@ -201,7 +227,7 @@ fn compile_step(source: &mut Value) -> Result<Step, Invalid> {
         Common::FIELDS,
         TYPES,
     )?;
-    if parsed.common.id.trim().is_empty() || parsed.common.id.contains(char::is_control) {
+    if !is_fit_id(&parsed.common.id) {
         return Err(Invalid::field("id", "must be a name on one line"));
     }
     parsed.common.timeout_ms = parsed.common.timeout_ms.or(parsed.built.default_timeout_ms());

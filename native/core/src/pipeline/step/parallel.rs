@@ -13,6 +13,7 @@ use crate::fault::Fault;
 #[serde(deny_unknown_fields)]
 pub struct Parallel {
     /// Each is a list of steps.
+    #[schemars(with = "Vec<Vec<super::AnyStep>>")]
     branches: Vec<Vec<Value>>,
 }
 

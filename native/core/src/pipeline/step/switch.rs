@@ -16,6 +16,7 @@ pub struct Switch {
     cases: Vec<Case>,
     /// Run when no case holds.
     #[serde(default)]
+    #[schemars(with = "Vec<super::AnyStep>")]
     default: Vec<Value>,
 }
 
@@ -24,6 +25,7 @@ pub struct Switch {
 struct Case {
     /// A CEL condition over the context.
     when: String,
+    #[schemars(with = "Vec<super::AnyStep>")]
     steps: Vec<Value>,
 }
 

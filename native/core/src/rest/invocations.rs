@@ -1,0 +1,71 @@
+//! Calling a tool through REST, for scripts and the pages.
+
+use futures_util::FutureExt;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::{Exchange, Reply, Response, Route, route};
+use crate::catalog::Refusal;
+use crate::cluster::Question;
+use crate::host::{Message, Provenance, Standing};
+use crate::tool::{self, Call, Caller, Instance, invocations};
+use crate::{data, definition, outbox};
+
+pub const ROUTES: &[Route] = &[
+    route!(POST "/tools/{type}/{id}/invoke", invoke, "Call a tool; a slow call answers 202 and an id"),
+    route!(GET "/invocations/{id}", poll, "Wait a few seconds for the outcome of a slow call"),
+];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Order {
+    args: Option<Value>,
+    timeout_ms: Option<u64>,
+}
+
+async fn invoke(exchange: Exchange) -> Reply {
+    let catalog = exchange.engine.definitions.refresh().await?;
+    let instance = catalog.get::<Instance>(&exchange.params.join("@"))?.clone();
+    let Order { args, timeout_ms } = definition::parse(exchange.body()?)?;
+    let args = args.unwrap_or_else(|| json!({}));
+    let request = Message { payload: data::to_bytes(&args), ..Message::default() };
+    let admission = exchange.engine.admit_request(&request)?;
+
+    let (id, engine) = (Uuid::now_v7(), exchange.engine.clone());
+    let caller = Caller {
+        provenance: Provenance { standing: Standing::Operator, depth: 0 },
+        iid: id.to_string().into(),
+        trace_id: id.to_string().into(),
+        lane: outbox::lane(id.as_bytes()),
+    };
+    let invocation = async move {
+        let (_admission, idempotency_key) = (admission, id.to_string());
+        let (engine, caller) = (&engine, &caller);
+        let call = Call { engine, caller, idempotency_key, timeout_ms, sid: None, place: None };
+        tool::invoke(&instance, call, args).await
+    };
+    let invocation = invocation.boxed().shared();
+    let report = invocations::report(id, invocation.clone()).await;
+    if is_running(&report) {
+        let engine = exchange.engine.clone();
+        engine.invocations.add(id, invocation);
+        exchange.engine.spawn(async move { engine.invocations.see_through(id).await });
+    }
+    answer(&report)
+}
+
+async fn poll(Exchange { engine, params, .. }: Exchange) -> Reply {
+    let not_found = || Refusal::NotFound("Invocation not found".into());
+    let id = params[0].parse().map_err(|_| not_found())?;
+    let reports = engine.cluster.ask_all(&engine, Question::PollInvocation(id)).await?;
+    answer(reports.iter().find(|report| report.is_object()).ok_or_else(not_found)?)
+}
+
+fn is_running(report: &Value) -> bool {
+    report["status"] == "running"
+}
+
+fn answer(report: &Value) -> Reply {
+    Ok(Response::json(if is_running(report) { 202 } else { 200 }, report))
+}
