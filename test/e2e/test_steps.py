@@ -66,7 +66,7 @@ def test_set_break_and_switch(agent, out):
 
 def test_branches_run_side_by_side(agent, model, out):
     gate = Gate()
-    model.script(says("late", gate=gate))
+    model.script(says(gate, "late"))
     branches = [[llm_loop(model)], [publish(out, "early", result_path="$.told")]]
     pipeline = agent.pipeline({"id": "both", "type": "parallel", "branches": branches})
 
@@ -104,8 +104,8 @@ def test_on_failure_is_told_the_error(agent, out):
 
 
 def test_a_retried_model_step_repeats_no_tool_call(agent, model, out):
-    call = calls((out.function, {"topic": "valve", "payload": "close"}))
-    model.script(call, says("cut", finish="length"), says("done"))
+    call = calls(out.function, {"topic": "valve", "payload": "close"})
+    model.script(call, says("cut", at_limit=True), says("done"))
     pipeline = agent.pipeline(llm_loop(model, out, retry={"attempts": 2, "backoff_ms": 10}))
 
     assert pipeline.run({})["answer"] == "done"
