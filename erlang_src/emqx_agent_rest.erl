@@ -28,6 +28,8 @@ handle(Agent, Method, Path, #{query_string := Query, headers := Headers, body :=
     case emqx_agent_nif:request(Agent, Tag, Request) of
         ok ->
             receive
+                %% The gateway's own content-length on a 204 goes out as a zero byte.
+                {Tag, 204, _Fields, Content} -> {ok, 204, #{<<"content-length">> => <<"0">>}, Content};
                 {Tag, Status, Fields, Content} -> {ok, Status, maps:from_list(Fields), Content}
             after ?TIMEOUT -> unavailable()
             end;
