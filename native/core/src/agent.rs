@@ -71,6 +71,7 @@ impl Agent {
             engine.runs.stop(),
             tokio::time::timeout(Duration::from_secs(3), engine.await_no_requests())
         );
+        engine.history.flush().await;
         let farewells = async {
             engine.sessions.shut_down().await;
             engine.models.ledger.write(engine).await;
@@ -86,7 +87,10 @@ impl Agent {
     pub fn configure(&self, settings: Settings) {
         self.engine.configure(settings);
         let engine = self.engine.clone();
-        self.engine.spawn(async move { engine.runs.start_waiting(&engine) });
+        self.engine.spawn(async move {
+            engine.runs.start_waiting(&engine);
+            engine.history.flush().await;
+        });
     }
 
     /// Whether [`Agent::accept`] needs to see messages on this topic.

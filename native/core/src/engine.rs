@@ -16,10 +16,11 @@ use crate::host::{Host, Message};
 use crate::model::Models;
 use crate::outbox::Outbox;
 use crate::report::{OverloadAlarm, Reporter};
-use crate::run::{Journal, Runs, Watches};
+use crate::run::{History, Journal, Runs, Watches};
 use crate::session::{self, Sessions};
 use crate::settings::Settings;
 use crate::tool::Instance;
+use crate::tool::approval::Approvals;
 use crate::tool::invocations::Invocations;
 use crate::{Start, http};
 
@@ -32,6 +33,8 @@ pub struct Engine {
     pub definitions: Definitions,
     pub outbox: Outbox,
     pub runs: Runs,
+    pub history: Arc<History>,
+    pub approvals: Approvals,
     pub watches: Watches,
     pub sessions: Sessions,
     pub models: Models,
@@ -67,12 +70,17 @@ impl Engine {
             .refresh()
             .await
             .map_err(|fault| format!("the definitions cannot be read: {fault}"))?;
-        let (journal, recovered) = Journal::open(Path::join(&data_dir, "journal"), host.clone())
-            .map_err(|error| format!("no thread for the journal: {error}"))?;
+        let history =
+            History::new(data_dir.join("history"), host.clone(), settings.history.clone());
+        let (journal, recovered) =
+            Journal::open(Path::join(&data_dir, "journal"), host.clone(), history.clone())
+                .map_err(|error| format!("no thread for the journal: {error}"))?;
         let engine = Arc::new(Self {
             definitions,
             outbox: Outbox::new(host.clone()),
             runs: Runs::new(journal),
+            history,
+            approvals: Approvals::default(),
             watches: Watches::default(),
             sessions: Sessions::default(),
             invocations: Invocations::default(),
@@ -95,6 +103,7 @@ impl Engine {
     /// Deletes what has expired. Nothing relies on this: expiry is also checked on reading.
     async fn sweep(self: Arc<Self>) {
         loop {
+            self.history.flush().await;
             tokio::time::sleep(SWEEP_INTERVAL).await;
             self.watches.sweep();
             if let Err(fault) =
@@ -114,6 +123,7 @@ impl Engine {
     }
 
     pub fn configure(&self, settings: Settings) {
+        self.history.configure(settings.history.clone());
         self.settings.store(Arc::new(settings));
     }
 

@@ -59,6 +59,9 @@ pub enum Code {
     InvalidExpression,
     NotFound,
     Conflict,
+    Cancelled,
+    ApprovalRefused,
+    ApprovalExpired,
 }
 
 impl Code {

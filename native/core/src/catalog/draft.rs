@@ -80,9 +80,11 @@ impl Draft<'_> {
     }
 
     pub fn delete<T: Definition>(&mut self, key: &str) -> Result<(), Refusal> {
-        if let Some(obstacle) = self.catalog.get::<T>(key)?.obstacle(&self.catalog) {
+        let entry = self.catalog.get::<T>(key)?.clone();
+        if let Some(obstacle) = entry.obstacle(&self.catalog) {
             return Err(Refusal::Conflict(obstacle));
         }
+        self.drop_versions(&entry);
         self.catalog.set::<T>(key, None);
         self.record(state::delete(format!("{}/{key}", T::FOLDER)));
         Ok(())
@@ -109,6 +111,7 @@ impl Draft<'_> {
         };
         let entry = Arc::new(Entry { stamp, document, item });
         self.record(state::put(format!("{}/{key}", T::FOLDER), &entry.saved()));
+        self.keep_version(&entry);
         self.catalog.set(&key, Some(entry.clone()));
         Ok(entry)
     }

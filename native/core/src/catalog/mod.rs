@@ -4,6 +4,7 @@
 mod draft;
 mod kind;
 mod store;
+pub mod versions;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -46,6 +47,8 @@ pub trait Definition: Sized + Send + Sync + 'static {
     /// The fields that can hold secrets.
     const SECRETS: &[Holder] =
         &[Holder::Text("config.password"), Holder::Headers("headers"), Holder::Url("url")];
+    /// Whether its earlier saves are kept, and REST shows its `version`.
+    const KEEPS_VERSIONS: bool = false;
 
     /// Also returns the document with its defaults filled in.
     fn compile(document: Document) -> Result<(Self, Document), Invalid>;
@@ -94,8 +97,8 @@ pub struct Stamp {
 /// An entry as it is stored.
 #[derive(Serialize, Deserialize)]
 pub struct Saved<D> {
-    stamp: Stamp,
-    document: D,
+    pub stamp: Stamp,
+    pub document: D,
 }
 
 impl<T: Definition> Entry<T> {
@@ -106,6 +109,22 @@ impl<T: Definition> Entry<T> {
 
     pub fn saved(&self) -> Saved<&Document> {
         Saved { stamp: self.stamp.clone(), document: &self.document }
+    }
+
+    /// As REST shows it.
+    pub fn versioned(&self) -> Document {
+        let mut document = self.shown();
+        document.extend(T::KEEPS_VERSIONS.then(|| ("version".into(), self.stamp.version.into())));
+        document
+    }
+
+    /// A definition that the agent makes up. Equal documents get the same revision.
+    pub fn implied(document: Document) -> Result<Arc<Self>, Invalid> {
+        let revision =
+            Uuid::from_u128(xxhash_rust::xxh3::xxh3_128(&crate::data::to_bytes(&document)));
+        let (first_revision, saved_by) = (revision, String::new());
+        let stamp = Stamp { revision, first_revision, version: 1, saved_at: 0, saved_by };
+        Self::restore(Saved { stamp, document })
     }
 
     #[cfg(test)]

@@ -15,7 +15,7 @@ use crate::engine::Engine;
 use crate::fault::{self, Code, Fault};
 use crate::host::Message;
 use crate::model::budget::Hold;
-use crate::run::{Watch, watch};
+use crate::run::{Inquiry, Watch, watch};
 use crate::session::{Frame, Input};
 
 const VERSION: u8 = 1;
@@ -65,6 +65,7 @@ pub enum Question {
     ShowSession(String),
     StopSession(String),
     PollInvocation(uuid::Uuid),
+    Runs(Inquiry),
 }
 
 impl Envelope {
@@ -93,6 +94,7 @@ impl Question {
                 Self::PollInvocation(id) => engine.invocations.poll(id).await,
                 Self::ShowSession(sid) => engine.sessions.inspect(&sid, true).await.into(),
                 Self::StopSession(sid) => engine.sessions.stop(&sid).await.into(),
+                Self::Runs(inquiry) => inquiry.answer(engine).await?,
             })
         };
         answer.boxed()

@@ -1,5 +1,7 @@
 //! Takes images out of JSON, so that they reach a model as images and never as text.
 
+use std::ops::Range;
+
 use emqx_agent_llm::Image;
 use serde_json::{Value, json};
 
@@ -53,11 +55,35 @@ fn image(id: &str, mime_type: &str, data: &str) -> Option<Image> {
     Some(Image { id: id.to_owned(), mime_type, base64 })
 }
 
-fn is_base64(data: &str) -> bool {
+fn is_base64(data: impl AsRef<[u8]>) -> bool {
+    let data = data.as_ref();
     // A fold has no early exit, so it compiles to vector instructions.
-    let is_digit =
-        |byte: u8| byte.is_ascii_alphanumeric() | (byte == b'+') | (byte == b'/') | (byte == b'=');
-    !data.is_empty() && data.bytes().fold(true, |all, byte| all & is_digit(byte))
+    !data.is_empty() && data.iter().fold(true, |all, byte| all & is_digit(*byte))
+}
+
+fn is_digit(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() | (byte == b'+') | (byte == b'/') | (byte == b'=')
+}
+
+/// Where `bytes` holds nothing but base64 for at least `min_length` bytes, which must be over 1.
+pub fn stretches_of_base64(bytes: &[u8], min_length: usize) -> Vec<Range<usize>> {
+    let digits =
+        |bytes: &mut dyn Iterator<Item = &u8>| bytes.take_while(|byte| is_digit(**byte)).count();
+    // Each such stretch holds a whole block.
+    let block = min_length / 2;
+    let (mut stretches, mut start) = (Vec::new(), 0);
+    while start + block <= bytes.len() {
+        let blocks =
+            bytes[start..].chunks_exact(block).take_while(|block| is_base64(block)).count();
+        let end = start + blocks * block;
+        if blocks > 0 {
+            let before = digits(&mut bytes[..start].iter().rev());
+            stretches.push(start - before..end + digits(&mut bytes[end..].iter()));
+        }
+        start = end + block;
+    }
+    stretches.retain(|stretch| stretch.len() >= min_length);
+    stretches
 }
 
 pub fn to_attachment(image: &Image) -> Value {

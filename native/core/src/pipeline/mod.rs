@@ -88,8 +88,11 @@ impl Definition for Pipeline {
     const FOLDER: &'static str = "pipelines";
     const NOUN: &'static str = "Pipeline";
     const KEY_FIELDS: &[&str] = &["pipeline_id"];
+    const KEEPS_VERSIONS: bool = true;
 
-    fn compile(document: Document) -> Result<(Self, Document), Invalid> {
+    fn compile(mut document: Document) -> Result<(Self, Document), Invalid> {
+        // REST shows it beside the definition, of which it is no part.
+        document.shift_remove("version");
         let mut config: PipelineConfig = definition::parse(document)?;
         check_id("pipeline_id", &config.pipeline_id)?;
         let trigger = config.trigger.compile().map_err(|invalid| invalid.within("trigger"))?;

@@ -30,11 +30,15 @@ impl Exchange {
 
 async fn list<T: Definition>(exchange: Exchange) -> Reply {
     let catalog = exchange.engine.definitions.refresh().await?;
-    Response::ok(&catalog.list::<T>().into_iter().map(|entry| entry.shown()).collect::<Vec<_>>())
+    Response::ok(
+        &catalog.list::<T>().into_iter().map(|entry| entry.versioned()).collect::<Vec<_>>(),
+    )
 }
 
 async fn show<T: Definition>(exchange: Exchange) -> Reply {
-    Response::ok(&exchange.engine.definitions.refresh().await?.get::<T>(&exchange.key())?.shown())
+    Response::ok(
+        &exchange.engine.definitions.refresh().await?.get::<T>(&exchange.key())?.versioned(),
+    )
 }
 
 async fn create<T: Definition>(exchange: Exchange) -> Reply {
@@ -63,10 +67,10 @@ async fn replace<T: Definition>(exchange: Exchange) -> Reply {
     document
         .extend(from_path.map(|(field, param)| ((*field).to_owned(), Value::from(param.as_str()))));
     let replaced = exchange.engine.definitions.edit(&exchange.request.user.name, |draft| {
-        draft.catalog.get::<T>(&exchange.key())?;
+        draft.catalog.get::<T>(&exchange.key())?.check_version(&document)?;
         draft.put::<T>(document.clone())
     });
-    Response::ok(&replaced.await?.shown())
+    Response::ok(&replaced.await?.versioned())
 }
 
 async fn delete<T: Definition>(exchange: Exchange) -> Reply {

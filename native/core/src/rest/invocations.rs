@@ -9,6 +9,7 @@ use super::{Exchange, Reply, Response, Route, route};
 use crate::catalog::Refusal;
 use crate::cluster::Question;
 use crate::host::{Message, Provenance, Standing};
+use crate::run::Requester;
 use crate::tool::{self, Call, Caller, Instance, invocations};
 use crate::{data, definition, outbox};
 
@@ -38,6 +39,8 @@ async fn invoke(exchange: Exchange) -> Reply {
         iid: id.to_string().into(),
         trace_id: id.to_string().into(),
         lane: outbox::lane(id.as_bytes()),
+        origin: Requester::Rest { user: exchange.request.user.name.clone() },
+        order: None,
     };
     let invocation = async move {
         let (_admission, idempotency_key) = (admission, id.to_string());

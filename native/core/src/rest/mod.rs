@@ -1,12 +1,16 @@
 //! The management API. Each module lists its [`Route`]s; the host has authenticated the user.
 
+mod approvals;
 mod definitions;
 mod guard;
 mod invocations;
 mod operations;
+mod runs;
 mod schemas;
 mod sessions;
+mod starts;
 mod transfer;
+mod versions;
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -25,6 +29,8 @@ use crate::fault::{self, Code};
 
 /// EMQX's gateway gives up after 5 seconds.
 const PATIENCE: Duration = Duration::from_millis(4500);
+const DEFAULT_PAGE: usize = 100;
+const MAX_PAGE: usize = 1000;
 
 const ROUTES: &[&[Route]] = &[
     operations::ROUTES,
@@ -33,6 +39,10 @@ const ROUTES: &[&[Route]] = &[
     schemas::ROUTES,
     transfer::ROUTES,
     invocations::ROUTES,
+    runs::ROUTES,
+    starts::ROUTES,
+    versions::ROUTES,
+    approvals::ROUTES,
 ];
 
 pub struct Request {
@@ -155,6 +165,11 @@ impl Exchange {
         definition::object(body).map_err(|invalid| invalid.within("body"))
     }
 
+    /// The size of the page that is asked for.
+    fn limit(&self) -> Result<usize, Invalid> {
+        Ok(self.query("limit")?.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE))
+    }
+
     /// An empty parameter counts as left out.
     fn query<T: FromStr<Err: std::fmt::Display>>(&self, name: &str) -> Result<Option<T>, Invalid> {
         let given = self.request.query.iter().find(|(key, value)| key == name && !value.is_empty());
@@ -164,6 +179,14 @@ impl Exchange {
             })
             .transpose()
     }
+}
+
+/// The rows that the nodes answered, in the order of one field.
+fn merge(pages: Vec<Value>, field: &str) -> Vec<Value> {
+    let rows = |page| if let Value::Array(rows) = page { rows } else { Vec::new() };
+    let mut rows: Vec<_> = pages.into_iter().flat_map(rows).collect();
+    rows.sort_by(|one, other| one[field].as_str().cmp(&other[field].as_str()));
+    rows
 }
 
 impl Response {
@@ -177,6 +200,16 @@ impl Response {
 
     fn ok(body: &impl Serialize) -> Reply {
         Ok(Self::json(200, body))
+    }
+
+    /// The first `limit` rows. If there are more, the cursor is this field of the last.
+    fn page(mut rows: Vec<Value>, limit: usize, field: &str) -> Reply {
+        let cursor = (rows.len() > limit).then(|| data::text(&rows[limit - 1][field]).into_owned());
+        rows.truncate(limit);
+        Self::ok(&Document::from_iter([
+            ("data".into(), rows.into()),
+            ("cursor".into(), cursor.into()),
+        ]))
     }
 
     fn no_content() -> Reply {

@@ -87,6 +87,10 @@ impl Context {
     pub(super) fn own(&mut self, name: &str) -> &mut Value {
         self.values.entry(name).or_insert(Value::Null)
     }
+
+    pub(super) fn disown(&mut self, name: &str) {
+        self.values.shift_remove(name);
+    }
 }
 
 impl Scope for Context {

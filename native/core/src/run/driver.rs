@@ -10,7 +10,6 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::future::{AbortHandle, abortable};
 use futures_util::stream::FuturesUnordered;
-use serde_json::Value;
 
 use super::lifecycle::Lifecycle;
 use super::log::Log;
@@ -20,9 +19,7 @@ use super::site::Site;
 use crate::catalog::Catalog;
 use crate::clock::{self, Millis};
 use crate::engine::Engine;
-use crate::fault::{self, Code, Fault, excerpt};
-use crate::host::Provenance;
-use crate::outbox;
+use crate::fault::{self, Code, Fault};
 use crate::pipeline::step::Performed;
 use crate::tool::Caller;
 
@@ -50,31 +47,14 @@ pub async fn drive(engine: &Arc<Engine>, log: &Arc<Log>) -> Exit {
             records_seen: usize::MAX,
         };
     }
-    let Some(Record::Received(seed)) =
-        log.state().records.first().map(|logged| logged.record.clone())
-    else {
-        return Exit::Ended(Err(Failure {
-            step: None,
-            fault: Code::StorageFailed.because("the run's event was lost"),
-        }));
+    let seed = match Seed::of(&log.state().records) {
+        Ok(seed) => seed,
+        Err(fault) => return Exit::Ended(Err(Failure { step: None, fault })),
     };
     let run = Run::new(log.pipeline.clone(), &seed, engine.settings().limits.max_context_bytes);
-    let caller = caller(log, &seed, &run);
+    let caller = log.identify(&seed, &run.context.values()["event"]);
     let catalog = engine.definitions.snapshot();
-    Driver { engine, log, caller: &caller, catalog: &catalog }.drive(run, &seed).await
-}
-
-fn caller(log: &Log, seed: &Seed, run: &Run) -> Caller {
-    let iid: Arc<str> =
-        Arc::from(&*log.iid.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()));
-    let trace_id = match run.context.values().get("event").and_then(|event| event.get("trace_id")) {
-        Some(Value::String(id)) if !id.is_empty() => excerpt(id, 256).into(),
-        Some(Value::Number(id)) => excerpt(id.as_str(), 256).into(),
-        _ => iid.clone(),
-    };
-    let Provenance { standing, depth } = seed.message.provenance;
-    let provenance = Provenance { standing, depth: depth.saturating_add(1) };
-    Caller { provenance, iid, trace_id, lane: outbox::lane(log.iid.as_bytes()) }
+    Driver { engine, log, caller, catalog: &catalog }.drive(run, &seed).await
 }
 
 #[derive(Clone, Copy)]
@@ -112,12 +92,23 @@ impl Driver<'_> {
         if let Some(exit) = self.work(&mut run).await {
             return exit;
         }
-        if let Some(topic) = lifecycle.topic() {
+        let ending = run.ending.clone().unwrap_or(Ok(()));
+        let (topic, sender) = (lifecycle.topic(), self.caller.sender());
+        if topic.is_some() || self.caller.order.is_some() {
             // The end is announced only once a crash would lead to the same end.
             let _ = self.engine.runs.journal.sync(self.log).await;
+        }
+        if ending.is_err() {
+            self.engine.approvals.withdraw(&self.caller.iid, None);
+        }
+        self.engine.history.add_run(self.engine, self.log, &ending);
+        if let Some(topic) = topic {
             lifecycle.ended(topic, &run).await;
         }
-        Exit::Ended(run.ending.unwrap_or(Ok(())))
+        if let Some(sender) = sender {
+            sender.answer(self.engine, &self.log.last_outcome()).await;
+        }
+        Exit::Ended(ending)
     }
 
     fn check_depth(&self, seed: &Seed) -> Result<(), Fault> {
@@ -139,6 +130,7 @@ impl Driver<'_> {
             for effect in self.feed(run, &mut records_seen) {
                 match effect {
                     Effect::Cancel(address) => {
+                        self.engine.approvals.withdraw(&self.caller.iid, Some(&address));
                         cancellable
                             .extract_if(|open, _| address.encloses(open))
                             .for_each(|(_, task)| task.abort());
@@ -210,13 +202,19 @@ impl Driver<'_> {
                 let Self { engine, log, caller, catalog } = self;
                 let site =
                     Site { engine, log, caller, catalog, address: &address, timeout_ms, began_at };
-                let performed = fault::contain(async { Ok(work.perform(&site).await) }).await;
+                let performed =
+                    match caller.pins().and_then(|pins| pins.of_step(&address.step, &*work)) {
+                        Some(pinned) => Ok(pinned.into()),
+                        None => fault::contain(async { Ok(work.perform(&site).await) }).await,
+                    };
                 let Performed { outcome, usage } =
                     performed.unwrap_or_else(|fault| Err(fault).into());
                 Record::Performed { address, outcome, usage }
             }
             Effect::SetTimer { address, until } => {
-                self.log.as_wait(until, pending::<()>()).await;
+                if self.caller.pins().is_none_or(|pins| !pins.has(&address.step)) {
+                    self.log.as_wait(until, pending::<()>()).await;
+                }
                 Record::Elapsed(address)
             }
             Effect::Cancel(_) => pending().await,

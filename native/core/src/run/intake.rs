@@ -9,8 +9,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::task::AbortHandle;
+use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use super::control::Retries;
 use super::driver::{self, Exit};
 use super::journal::Journal;
 use super::log::Log;
@@ -29,6 +31,9 @@ const DRAIN: Duration = Duration::from_secs(3);
 /// For the calls that are under way when the drain ends, so that few are cut off.
 const SETTLE: Duration = Duration::from_secs(1);
 
+/// How long questions about runs are held back for the runs from the journal.
+const RECOVERY: Duration = Duration::from_secs(2);
+
 /// How far a stop has come.
 #[derive(Clone, Copy)]
 enum Stage {
@@ -40,7 +45,10 @@ enum Stage {
 
 pub struct Runs {
     pub(super) journal: Journal,
-    queue: Mutex<Queue>,
+    pub(super) queue: Mutex<Queue>,
+    pub(super) retries: Retries,
+    /// Fires once the runs from the journal are back where they were.
+    recovery: CancellationToken,
     /// The timer of each parked run.
     alarms: Mutex<HashMap<Uuid, AbortHandle>>,
     stage: AtomicU8,
@@ -51,6 +59,8 @@ impl Runs {
         Self {
             journal,
             queue: Mutex::default(),
+            retries: Retries::default(),
+            recovery: CancellationToken::new(),
             alarms: Mutex::default(),
             stage: AtomicU8::new(Stage::Serving as u8),
         }
@@ -105,15 +115,21 @@ impl Runs {
         pipeline: &Arc<Entry<Pipeline>>,
         seed: Arc<Seed>,
     ) -> Option<Arc<Log>> {
-        let (limits, message) = (&engine.settings().limits, seed.message.clone());
-        let is_durable = message.qos > 0;
-        let log = Log::new(
-            Uuid::now_v7(),
-            pipeline.clone(),
-            (message.topic.len() + message.payload.len()) as u64,
-        );
+        let message = seed.message.clone();
+        let log = Log::new(Uuid::now_v7(), pipeline.clone(), seed.weight());
         log.push(Record::Received(seed));
+        self.enlist(engine, &log, &message, message.qos > 0).ok().map(|()| log)
+    }
 
+    /// Starts or queues the run of a new log, or reports what keeps it out and returns that.
+    pub(super) fn enlist(
+        &self,
+        engine: &Arc<Engine>,
+        log: &Arc<Log>,
+        message: &Message,
+        is_durable: bool,
+    ) -> Result<(), &'static str> {
+        let (limits, pipeline) = (&engine.settings().limits, &log.pipeline);
         let mut queue = self.queue.lock();
         let obstacle = if message.payload.len() as u64 > limits.max_payload_bytes {
             Some("limits.max_payload_bytes")
@@ -124,7 +140,7 @@ impl Runs {
         };
         let admission = match obstacle {
             Some(obstacle) => Err(obstacle).inspect_err(|_| queue.refuse(&pipeline.id)),
-            None => queue.admit(&log, is_durable, limits),
+            None => queue.admit(log, is_durable, limits),
         };
         if let Ok(starts_now) = admission {
             let mut state = log.state();
@@ -148,17 +164,35 @@ impl Runs {
                         ("cause", cause.to_owned()),
                     ]
                 });
-                return None;
             }
         }
-        Some(log)
+        admission.map(drop)
     }
 
     /// Takes in the runs that the journal held at the start.
     pub fn recover(&self, engine: &Arc<Engine>, logs: Vec<Arc<Log>>) {
+        let (owner, has_any) = (engine.clone(), !logs.is_empty());
         // The hook takes the same lock, so it is not held for the whole list.
         logs.into_iter().rev().for_each(|log| self.queue.lock().recover(log));
         self.start_waiting(engine);
+        engine.spawn(async move {
+            if has_any {
+                owner.runs.await_queue(RECOVERY, Queue::is_at_rest).await;
+            }
+            owner.runs.recovery.cancel();
+        });
+    }
+
+    /// Right after a start, gives the runs from the journal a moment to ask again for what they
+    /// were waiting for.
+    pub(super) async fn await_recovery(&self) {
+        let _ = tokio::time::timeout(RECOVERY, self.recovery.cancelled()).await;
+    }
+
+    /// Starts a waiting run ahead of every limit, for it is about to end.
+    pub(super) fn expedite(&self, engine: &Arc<Engine>, iid: Uuid) {
+        let log = self.queue.lock().expedite(iid);
+        log.into_iter().for_each(|log| spawn(engine, log));
     }
 
     pub fn open(&self, engine: &Arc<Engine>) {
@@ -177,6 +211,12 @@ impl Runs {
         if log.push(record) {
             self.journal.flush(log);
         }
+    }
+
+    /// Like [`Self::record`], and returns once the whole log is on disk, whatever its event's QoS.
+    pub async fn record_safely(&self, log: &Arc<Log>, record: Record) -> Result<(), Fault> {
+        log.push(record);
+        self.journal.keep(log).await
     }
 
     /// Adds a record from outside to a run of this node, and returns once it is safe. `Ok(false)`
@@ -247,12 +287,16 @@ impl Runs {
     }
 
     async fn await_none_running(&self, patience: Duration) {
-        let none_running = async {
-            while self.queue.lock().running() > 0 {
+        self.await_queue(patience, |queue| queue.running() == 0).await;
+    }
+
+    async fn await_queue(&self, patience: Duration, is_ready: fn(&Queue) -> bool) {
+        let ready = async {
+            while !is_ready(&self.queue.lock()) {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         };
-        let _ = tokio::time::timeout(patience, none_running).await;
+        let _ = tokio::time::timeout(patience, ready).await;
     }
 
     fn conclude(&self, engine: &Arc<Engine>, log: &Arc<Log>, exit: Exit) {
@@ -270,8 +314,10 @@ impl Runs {
                             .collect()
                     });
                 }
-                self.queue.lock().end(log.iid, ending.is_ok());
+                // In this order, so that a run that has left the queue can be found and retried.
+                engine.history.add_run(engine, log, &ending);
                 self.journal.close(log);
+                self.queue.lock().end(log.iid, ending.is_ok());
             }
             Exit::Parked { until, records_seen } => self.park(engine, log, until, records_seen),
             Exit::Suspended => self.queue.lock().park(log.iid),
@@ -284,7 +330,12 @@ impl Runs {
         // Under the queue's lock, so that a signal either is seen here or finds the run parked.
         let mut queue = self.queue.lock();
         let mut state = log.state();
-        let has_news = state.records.len() > records_seen;
+        let has_news = state.records.iter().skip(records_seen).any(|logged| {
+            matches!(
+                logged.record,
+                Record::Signalled { .. } | Record::Aborted(_) | Record::Cancelled { .. }
+            )
+        });
         state.shed();
         queue.park(iid);
         if has_news {

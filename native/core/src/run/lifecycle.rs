@@ -18,6 +18,8 @@ struct Event<'a> {
     trace_id: &'a str,
     timestamp: Millis,
     usage: Value,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    dry_run: bool,
     #[serde(flatten)]
     cause: Option<Cause<'a>>,
     context: &'a Map<String, Value>,
@@ -37,8 +39,11 @@ pub struct Lifecycle<'a> {
 }
 
 impl Lifecycle<'_> {
-    /// The topic, if anyone is listening.
+    /// The topic, if anyone is listening. A direct call has none.
     pub fn topic(&self) -> Option<String> {
+        if self.caller.direct_tool().is_some() {
+            return None;
+        }
         self.engine
             .outbox
             .heard(Tree::Pipe, &[self.pipeline_id, "inst", &self.caller.iid, "events"])
@@ -74,6 +79,7 @@ impl Lifecycle<'_> {
             trace_id: &self.caller.trace_id,
             timestamp: clock::now(),
             usage: run.usage.to_json(),
+            dry_run: self.caller.pins().is_some(),
             cause,
             context: run.context.values(),
         };

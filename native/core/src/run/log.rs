@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use emqx_agent_llm::Reply;
 use parking_lot::{Mutex, MutexGuard};
@@ -13,12 +13,14 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use uuid::Uuid;
 
-use super::record::{Address, Logged, ModelCall, Record, Spot};
+use super::machine::Failure;
+use super::record::{Address, Logged, ModelCall, Record, Seed, Spot};
 use crate::catalog::Entry;
 use crate::clock::{self, Millis};
 use crate::fault::Code;
 use crate::pipeline::Pipeline;
-use crate::tool::Outcome;
+use crate::session::Usage;
+use crate::tool::{Caller, Outcome, approval};
 
 pub struct Log {
     pub iid: Uuid,
@@ -27,6 +29,9 @@ pub struct Log {
     pub weight: u64,
     /// Wakes the driver: there is a record from outside, or the agent is stopping.
     pub(super) attention: Notify,
+    /// Known once the run's event has been read.
+    pub(super) caller: OnceLock<Arc<Caller>>,
+    /// There is a signal, or the run has ended.
     signalled: Notify,
     state: Mutex<State>,
 }
@@ -48,6 +53,8 @@ pub(super) struct State {
     pub working: i32,
     /// When each of the present waits runs out.
     pub deadlines: Vec<Millis>,
+    pub ended_at: Option<Millis>,
+    pub failure: Option<Box<Failure>>,
     /// Is there only while the run needs it, since most logs are waiting or short-lived.
     memory: Option<Box<Memory>>,
 }
@@ -64,8 +71,26 @@ struct Progress {
     acting: HashSet<Option<ModelCall>>,
     replies: Vec<Arc<Reply>>,
     outcomes: HashMap<ModelCall, Outcome>,
+    requests: HashMap<Option<ModelCall>, Arc<approval::Request>>,
+    /// What failed attempts have counted of `replies` and `outcomes`.
+    counted: Usage,
     waits: u32,
     last_waited: Option<Millis>,
+}
+
+impl Progress {
+    fn usage(&self) -> Usage {
+        let mut usage = Usage { tool_calls: self.outcomes.len() as u64, ..Usage::default() };
+        for tokens in self.replies.iter().map(|reply| reply.usage.unwrap_or_default()) {
+            usage += Usage {
+                iterations: 1,
+                tool_calls: 0,
+                tokens_in: tokens.input,
+                tokens_out: tokens.output,
+            };
+        }
+        usage
+    }
 }
 
 impl State {
@@ -99,10 +124,24 @@ impl State {
             Record::Performed { address, outcome: Ok(_), .. } => {
                 self.memory.as_mut().map(|memory| memory.steps.remove(address));
             }
-            Record::Performed { address, outcome: Err(fault), .. }
-                if fault.code != Code::OutcomeUnknown =>
-            {
-                self.progress(address).acting.remove(&None);
+            Record::Performed { address, outcome: Err(fault), .. } => {
+                let progress = self.progress(address);
+                progress.counted = progress.usage();
+                if fault.code != Code::OutcomeUnknown {
+                    progress.acting.remove(&None);
+                }
+            }
+            Record::Asked(request) => {
+                let Spot { address, call } = &request.spot;
+                self.progress(address).requests.insert(*call, request.clone());
+            }
+            // A person may repeat a call that was cut off, and is asked for approval anew.
+            Record::Retried { .. } => {
+                for progress in self.memory.iter_mut().flat_map(|memory| memory.steps.values_mut())
+                {
+                    progress.acting.clear();
+                    progress.requests.clear();
+                }
             }
             Record::Signalled { name, value } => {
                 self.memory
@@ -126,8 +165,8 @@ impl State {
 
 impl Log {
     pub(super) fn new(iid: Uuid, pipeline: Arc<Entry<Pipeline>>, weight: u64) -> Arc<Self> {
-        let (attention, signalled) = (Notify::new(), Notify::new());
-        Arc::new(Self { iid, pipeline, weight, attention, signalled, state: Mutex::default() })
+        let (attention, caller, signalled, state) = Default::default();
+        Arc::new(Self { iid, pipeline, weight, attention, caller, signalled, state })
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
@@ -136,16 +175,60 @@ impl Log {
 
     /// Returns whether the log is durable, and so is to be flushed.
     pub(super) fn push(&self, record: Record) -> bool {
-        let is_signal = matches!(record, Record::Signalled { .. });
+        self.push_logged(Logged { at: clock::now(), record })
+    }
+
+    pub(super) fn push_logged(&self, logged: Logged) -> bool {
+        let is_signal = matches!(logged.record, Record::Signalled { .. });
         let mut state = self.state();
         if !state.is_shed {
-            state.remember(&record);
+            state.remember(&logged.record);
         }
-        state.records.push(Logged { at: clock::now(), record });
+        state.records.push(logged);
         if is_signal {
             self.signalled.notify_waiters();
         }
         state.is_durable
+    }
+
+    /// On whose behalf the run's calls are made. The log must not be shed.
+    pub(super) fn identify(&self, seed: &Seed, event: &Value) -> &Caller {
+        self.caller.get_or_init(|| {
+            let order = match self.state().records.get(1).map(|logged| &logged.record) {
+                Some(Record::Ordered(order)) => Some(order.clone()),
+                _ => None,
+            };
+            Arc::new(Caller::of_run(self.iid, &seed.message, event, order))
+        })
+    }
+
+    pub(super) fn announce_end(&self) {
+        self.signalled.notify_waiters();
+    }
+
+    pub async fn ended(&self) {
+        self.until(|| self.state().ended_at).await;
+    }
+
+    /// Of a run that has ended: its failure, or else what its last work gave.
+    pub fn last_outcome(&self) -> Outcome {
+        let state = self.state();
+        let last = state.records.iter().rev().find_map(|logged| match &logged.record {
+            Record::Performed { outcome, .. } => Some(outcome.clone()),
+            _ => None,
+        });
+        let failure = state.failure.as_ref().map(|failure| Err(failure.fault.clone()));
+        failure.or(last).unwrap_or_else(|| Ok(Arc::default()))
+    }
+
+    /// The approval that was asked for here, whether or not it has been decided.
+    pub fn request_at(&self, spot: &Spot) -> Option<Arc<approval::Request>> {
+        self.state().known(&spot.address)?.requests.get(&spot.call).cloned()
+    }
+
+    /// What earlier attempts have counted of the replies that a further one is given again.
+    pub fn counted(&self, address: &Address) -> Usage {
+        self.state().known(address).map(|progress| progress.counted).unwrap_or_default()
     }
 
     /// Whether a call was begun here and its outcome never learnt.
@@ -185,16 +268,6 @@ impl Log {
         name: &str,
         deadline: Millis,
     ) -> Option<Value> {
-        let signal = async {
-            loop {
-                let mut signalled = pin!(self.signalled.notified());
-                signalled.as_mut().enable();
-                match self.signal(name) {
-                    Some(value) => return value,
-                    None => signalled.await,
-                }
-            }
-        };
         self.state().progress(address).waits += 1;
         let _waiting = Undo(|| {
             let mut state = self.state();
@@ -202,7 +275,18 @@ impl Log {
             (progress.waits, progress.last_waited) =
                 (progress.waits.saturating_sub(1), Some(clock::now()));
         });
-        self.as_wait(deadline, signal).await
+        self.as_wait(deadline, self.until(|| self.signal(name))).await
+    }
+
+    async fn until<T>(&self, look: impl Fn() -> Option<T>) -> T {
+        loop {
+            let mut signalled = pin!(self.signalled.notified());
+            signalled.as_mut().enable();
+            match look() {
+                Some(found) => return found,
+                None => signalled.await,
+            }
+        }
     }
 
     /// Waits for `event` until `deadline`, without counting as work.

@@ -150,6 +150,21 @@ impl Queue {
         if !lane.waiting.is_empty() {
             self.turns.push_back(pipeline_id);
         }
+        self.begin(iid)
+    }
+
+    /// Takes a waiting run out of its line to start it now.
+    pub fn expedite(&mut self, iid: Uuid) -> Option<Arc<Log>> {
+        let pipeline_id = self.get(iid)?.pipeline.id.clone();
+        let line = &mut self.lanes.get_mut(&pipeline_id)?.waiting;
+        line.remove(line.iter().position(|other| *other == iid)?);
+        if line.is_empty() {
+            self.turns.retain(|other| *other != pipeline_id);
+        }
+        self.begin(iid)
+    }
+
+    fn begin(&mut self, iid: Uuid) -> Option<Arc<Log>> {
         let member = self.leave(iid)?;
         let log = member.log.clone();
         self.enter(
@@ -161,6 +176,20 @@ impl Queue {
 
     pub fn running(&self) -> u64 {
         self.total.running
+    }
+
+    /// Whether runs may start, and none is in flight or waiting for a turn.
+    pub fn is_at_rest(&self) -> bool {
+        self.is_open && self.total.running == 0 && self.turns.is_empty()
+    }
+
+    pub fn has_turn(&self, iid: Uuid) -> bool {
+        self.members.get(&iid).is_some_and(|member| member.phase == Phase::Running)
+    }
+
+    /// Each run, and whether it has its turn.
+    pub fn members(&self) -> impl Iterator<Item = (Uuid, &Arc<Log>, bool)> {
+        self.members.iter().map(|(iid, member)| (*iid, &member.log, member.phase == Phase::Running))
     }
 
     pub fn get(&self, iid: Uuid) -> Option<&Arc<Log>> {

@@ -9,12 +9,13 @@ use emqx_agent_llm::Reply;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::order::Order;
 use crate::clock::Millis;
 use crate::data::{as_json, value_as_text};
-use crate::fault::Fault;
+use crate::fault::{Code, Fault};
 use crate::host::Message;
 use crate::session::Usage;
-use crate::tool::Outcome;
+use crate::tool::{Outcome, approval};
 
 /// One execution of a step.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -86,6 +87,17 @@ pub enum Record {
     },
     /// The run is ended from outside its steps.
     Aborted(Fault),
+    /// The second record of a run that no message triggered.
+    Ordered(Arc<Order>),
+    /// A call waits for approval. The decision is a signal, named by the request's id.
+    Asked(Arc<approval::Request>),
+    Cancelled {
+        by: String,
+    },
+    /// The run, which had failed, goes on at the step that failed.
+    Retried {
+        by: String,
+    },
 }
 
 /// What a run starts from.
@@ -95,4 +107,21 @@ pub struct Seed {
     /// Further entries of the context, as an object, or `null`.
     #[serde(with = "value_as_text")]
     pub extra: Value,
+}
+
+impl Seed {
+    pub fn new(message: Message) -> Arc<Self> {
+        Arc::new(Self { message: Arc::new(message), extra: Value::Null })
+    }
+
+    pub fn of(records: &[Logged]) -> Result<Arc<Self>, Fault> {
+        match records.first().map(|logged| &logged.record) {
+            Some(Record::Received(seed)) => Ok(seed.clone()),
+            _ => Err(Code::StorageFailed.because("the run's event was lost")),
+        }
+    }
+
+    pub fn weight(&self) -> u64 {
+        (self.message.topic.len() + self.message.payload.len()) as u64
+    }
 }

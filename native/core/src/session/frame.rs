@@ -75,6 +75,15 @@ impl Usage {
         })
     }
 
+    pub fn less(self, other: Self) -> Self {
+        Self {
+            iterations: self.iterations.saturating_sub(other.iterations),
+            tool_calls: self.tool_calls.saturating_sub(other.tool_calls),
+            tokens_in: self.tokens_in.saturating_sub(other.tokens_in),
+            tokens_out: self.tokens_out.saturating_sub(other.tokens_out),
+        }
+    }
+
     pub fn from_json(usage: &Value) -> Self {
         Self::deserialize(usage).unwrap_or_default()
     }

@@ -3,16 +3,21 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Call, Caller, Instance, Outcome, invoke, outcome_to_json};
+use super::{Call, Caller, Instance, Outcome, Output, direct, outcome_to_json};
 use crate::definition::Document;
 use crate::engine::Engine;
-use crate::fault::{Code, Fault};
-use crate::host::{Message, Provenance};
+use crate::fault::{Code, Fault, excerpt};
+use crate::host::Message;
 use crate::outbox::{self, Tree};
+use crate::run::Requester;
 use crate::{Verdict, data};
+
+/// The fields of a request that its response repeats.
+const ECHOED: [&str; 3] = ["iid", "trace_id", "sid"];
 
 /// The levels of a request's topic.
 struct Address<'a> {
@@ -54,7 +59,7 @@ impl<'a> Address<'a> {
             .map(|(k, v)| (k.clone(), v.clone()))
             .collect();
         response["req_id"] = self.req_id.into();
-        for echoed in ["iid", "trace_id", "sid"] {
+        for echoed in ECHOED {
             response[echoed] = request.get(echoed).cloned().unwrap_or_default();
         }
         response["tool"] = json!({"type": self.type_name, "id": self.id});
@@ -63,31 +68,53 @@ impl<'a> Address<'a> {
     }
 }
 
+/// What it takes to answer a client's request.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sender {
+    /// Of the request.
+    topic: String,
+    #[serde(with = "data::value_as_text")]
+    echoed: Value,
+}
+
+impl Sender {
+    pub async fn answer(&self, engine: &Engine, outcome: &Outcome) {
+        if let Some((address, echoed)) =
+            Address::of_request(&self.topic).zip(self.echoed.as_object())
+        {
+            let response = address.response(echoed, outcome);
+            engine.outbox.report(address.response_topic(), self.lane(), &response).await;
+        }
+    }
+
+    fn lane(&self) -> u32 {
+        outbox::lane(self.topic.as_bytes())
+    }
+}
+
 /// Takes an operator's message under `$cap`. Each request gets exactly one response.
 pub fn accept(engine: &Arc<Engine>, message: Message) -> Verdict {
-    if Address::of_request(&message.topic).is_none() {
+    let Some(Address { type_name, id, .. }) = Address::of_request(&message.topic) else {
         return Verdict::Ignored;
-    }
-    let admission = engine.admit_request(&message);
+    };
+    let (reference, admission) = (format!("{type_name}@{id}"), engine.admit_request(&message));
     let engine = engine.clone();
     engine.clone().spawn(async move {
-        let Some(address) = Address::of_request(&message.topic) else { return };
-        let lane = outbox::lane(message.topic.as_bytes());
         let (mut request, refusal) = match read_request(&message.payload) {
             Ok(request) => (request, None),
             Err(fault) => (Document::new(), Some(fault)),
         };
+        let echoed = ECHOED.iter().filter_map(|field| request.shift_remove_entry(*field)).collect();
+        let sender = Sender { topic: message.topic.clone(), echoed };
         let outcome = async {
             let _admission = admission.as_ref().map_err(Fault::clone)?;
-            let instance = engine.tool(&format!("{}@{}", address.type_name, address.id))?;
+            let instance = engine.tool(&reference)?;
             refusal.map_or(Ok(()), Err)?;
-            serve(&engine, &instance, &mut request, message.provenance, lane).await
+            serve(&engine, &instance, request, &message, &sender).await
+        };
+        if let Some(outcome) = outcome.await.transpose() {
+            sender.answer(&engine, &outcome).await;
         }
-        .await;
-        engine
-            .outbox
-            .report(address.response_topic(), lane, &address.response(&request, &outcome))
-            .await;
     });
     Verdict::Taken
 }
@@ -102,13 +129,14 @@ fn read_request(payload: &[u8]) -> Result<Document, Fault> {
     }
 }
 
+/// `None` if the call waits for approval, in a run that will answer it.
 async fn serve(
     engine: &Arc<Engine>,
     instance: &Instance,
-    request: &mut Document,
-    provenance: Provenance,
-    lane: u32,
-) -> Outcome {
+    mut request: Document,
+    message: &Message,
+    sender: &Sender,
+) -> Result<Option<Arc<Output>>, Fault> {
     let invalid =
         || Code::InvalidRequest.because("timeout_ms: must be a whole number of milliseconds");
     let timeout_ms = request.get("timeout_ms").filter(|given| !given.is_null());
@@ -118,15 +146,24 @@ async fn serve(
 
     let idempotency_key = Uuid::now_v7().to_string();
     let named = |field| {
-        request.get(field).map_or(idempotency_key.as_str().into(), |id| data::text(id).into())
+        let given = sender.echoed.get(field).filter(|id| !id.is_null());
+        given.map_or(idempotency_key.as_str().into(), |id| excerpt(&data::text(id), 256).into())
     };
-    let caller = Caller { provenance, iid: named("iid"), trace_id: named("trace_id"), lane };
-    invoke(
-        instance,
-        Call { engine, caller: &caller, idempotency_key, timeout_ms, sid: None, place: None },
-        args,
-    )
-    .await
+    let Message { client_id, username, provenance, .. } = message;
+    let caller = Caller {
+        provenance: *provenance,
+        iid: named("iid"),
+        trace_id: named("trace_id"),
+        lane: sender.lane(),
+        origin: Requester::Cap { client_id: client_id.clone(), username: username.clone() },
+        order: None,
+    };
+    let call =
+        Call { engine, caller: &caller, idempotency_key, timeout_ms, sid: None, place: None };
+    match instance.approval_within_ms(&args) {
+        None => direct::call_now(instance, &call, args).await.map(Some),
+        Some(_) => direct::defer(instance, &call, &args, Some(sender.clone())).await.map(|_| None),
+    }
 }
 
 pub(super) async fn mirror_request(instance: &Instance, call: &Call<'_>, args: &Value) {

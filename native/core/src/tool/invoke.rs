@@ -3,27 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Instance, Outcome, Output, Reach, cap};
+use super::{Caller, Instance, Outcome, Output, Reach, approval, cap, direct};
 use crate::data;
 use crate::engine::Engine;
 use crate::fault::{self, Code, Fault};
-use crate::host::Provenance;
 use crate::run::{Log, Spot};
 
-const DEFAULT_TIMEOUT_MS: u64 = 30_000;
+pub(super) const DEFAULT_TIMEOUT_MS: u64 = 30_000;
 /// Leaves room to wrap a result and still read it back from the journal.
 const MAX_RESULT_DEPTH: usize = 120;
-
-/// On whose behalf calls are made: a run, or one request of a client.
-pub struct Caller {
-    /// What messages that the tool publishes will carry.
-    pub provenance: Provenance,
-    pub iid: Arc<str>,
-    pub trace_id: Arc<str>,
-    pub lane: u32,
-}
 
 pub struct Call<'a> {
     pub engine: &'a Arc<Engine>,
@@ -38,22 +28,50 @@ pub struct Call<'a> {
 }
 
 pub async fn invoke(instance: &Instance, call: Call<'_>, args: Value) -> Outcome {
-    if call.place.is_some() {
+    let Some(place) = &call.place else {
+        return Box::pin(direct::call(instance, &call, args)).await;
+    };
+    let mut cleared = check_arguments(instance, &args);
+    if let Some(outcome) = rehearse(instance, call.caller, &args) {
+        return cleared.and(outcome);
+    }
+    if cleared.is_ok() {
+        cleared = approval::obtain(instance, &call, place, &args).await;
+    }
+    // Only now, since a run that waits for approval comes here again. A direct call's own exchange
+    // needs no mirror.
+    let is_mirrored = call.caller.direct_tool().is_none();
+    if is_mirrored {
         cap::mirror_request(instance, &call, &args).await;
     }
-    let outcome = fault::contain(execute(instance, &call, args)).await.map(Arc::new);
-    if call.place.is_some() {
+    let outcome = match cleared {
+        Ok(()) => fault::contain(execute(instance, &call, args)).await,
+        Err(fault) => Err(fault),
+    };
+    if is_mirrored {
         cap::mirror_response(instance, &call, &outcome).await;
     }
     outcome
 }
 
-async fn execute(instance: &Instance, call: &Call<'_>, args: Value) -> Result<Output, Fault> {
-    let Instance { reference, common, tool, .. } = instance;
-    tool.arguments().check(&args).map_err(|problem| {
-        Code::InvalidArguments.because(format!("invalid arguments for {reference}: {problem}"))
-    })?;
+pub(super) fn check_arguments(instance: &Instance, args: &Value) -> Result<(), Fault> {
+    instance.tool.arguments().check(args).map_err(|problem| {
+        Code::InvalidArguments
+            .because(format!("invalid arguments for {}: {problem}", instance.reference))
+    })
+}
 
+/// What stands in for the call, if this is a dry run and the call is not to be made.
+fn rehearse(instance: &Instance, caller: &Caller, args: &Value) -> Option<Outcome> {
+    caller.pins()?.response(&instance.reference).or_else(|| {
+        let needs_approval = instance.approval_within_ms(args).is_some();
+        let result = json!({"dry_run": true, "executed": false, "needs_approval": needs_approval});
+        (instance.tool.reach() != Reach::Reads).then(|| Ok(Arc::new(result.into())))
+    })
+}
+
+pub(super) async fn execute(instance: &Instance, call: &Call<'_>, args: Value) -> Outcome {
+    let Instance { reference, common, tool, .. } = instance;
     if tool.reach() != Reach::Reads
         && let Some((log, spot)) = &call.place
     {
@@ -75,7 +93,7 @@ async fn execute(instance: &Instance, call: &Call<'_>, args: Value) -> Result<Ou
                 .because(format!("timeout: {reference} did not answer within {timeout_ms} ms"))
         })??;
     check_size(&output, call.engine.settings().limits.max_result_bytes)?;
-    Ok(output)
+    Ok(Arc::new(output))
 }
 
 fn check_size(output: &Output, max_bytes: u64) -> Result<(), Fault> {

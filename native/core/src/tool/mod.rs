@@ -1,7 +1,10 @@
 //! Tools: narrowly scoped actions. A type is one module with one configuration struct, named once
 //! in [`TYPES`]. Every caller reaches a tool through [`invoke`].
 
+pub mod approval;
+mod caller;
 pub mod cap;
+pub mod direct;
 pub mod invocations;
 mod invoke;
 mod meta;
@@ -18,7 +21,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-pub use invoke::{Call, Caller, invoke};
+pub use caller::Caller;
+pub use invoke::{Call, invoke};
 pub use meta::is_meta;
 
 use crate::catalog::{Catalog, Definition, Shelf};
@@ -137,10 +141,11 @@ pub struct Common {
     pub timeout_ms: Option<NonZeroU64>,
     /// Whether a call that a crash cut off may be repeated, under the same idempotency key.
     pub idempotent: Option<bool>,
+    approval: Option<approval::ApprovalConfig>,
 }
 
 impl Common {
-    const FIELDS: &[&str] = &["id", "desc", "timeout_ms", "idempotent"];
+    const FIELDS: &[&str] = &["id", "desc", "timeout_ms", "idempotent", "approval"];
 }
 
 /// A tool as a user configured it.
@@ -150,6 +155,7 @@ pub struct Instance {
     pub reference: Arc<str>,
     pub common: Common,
     pub tool: Box<dyn Tool>,
+    approval: Option<approval::Policy>,
 }
 
 impl Instance {
@@ -167,12 +173,15 @@ impl Definition for Instance {
         let parsed = parse_variant::<Common, _>(document, Common::FIELDS, TYPES)?;
         check_id("id", &parsed.common.id)?;
         let reference = format!("{}@{}", parsed.type_name, parsed.common.id).into();
+        let approval =
+            parsed.common.approval.as_ref().map(|approval| approval.compile()).transpose()?;
         Ok((
             Self {
                 type_name: parsed.type_name,
                 reference,
                 common: parsed.common,
                 tool: parsed.built,
+                approval,
             },
             parsed.document,
         ))

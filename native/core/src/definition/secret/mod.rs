@@ -217,7 +217,7 @@ impl<F: FnMut(Secret) -> Option<String>> Search<F> {
 }
 
 /// Whether a query parameter is named like a key, or its value looks like one.
-fn is_key(name: &str, value: &str) -> bool {
+pub fn is_key(name: &str, value: &str) -> bool {
     let name = name.to_lowercase().replace(|letter: char| !letter.is_ascii_alphabetic(), "");
     let is_random = value.len() >= MIN_KEY_BYTES
         && !value.contains([',', ':', '/'])

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Action, Next, Performed, Start, Work, compile_result_path};
+use super::{Action, Brief, Next, Performed, Start, Work, compile_result_path};
 use crate::data::{Path, Template};
 use crate::definition::{Config, Fields, Invalid};
 use crate::fault::Fault;
@@ -89,5 +89,9 @@ impl Action for Compiled {
 impl Work for Invocation {
     async fn perform(self: Box<Self>, site: &Site<'_>) -> Performed {
         site.call_tool(&self.tool, self.args, None).await.into()
+    }
+
+    fn brief(&self) -> Brief {
+        Brief { input: self.args.clone(), tool: Some(self.tool.clone()), model: None }
     }
 }

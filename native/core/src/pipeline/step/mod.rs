@@ -12,6 +12,7 @@ mod stop;
 mod switch;
 mod wait;
 
+use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ use super::Pipeline;
 use crate::data::{Cel, Path};
 use crate::definition::{self, Document, Invalid, Variant, parse_variant, variant_schemas};
 use crate::fault::Fault;
+use crate::model::Target;
 use crate::run::{Context, Site};
 use crate::session::Usage;
 use crate::tool::{Outcome, Output};
@@ -175,6 +177,23 @@ pub enum Branches {
 pub trait Work: Send + Sync {
     /// Keeps to the step's time-out by itself.
     async fn perform(self: Box<Self>, site: &Site<'_>) -> Performed;
+
+    fn brief(&self) -> Brief;
+}
+
+/// What the history shows of a piece of [`Work`].
+#[derive(Default)]
+pub struct Brief {
+    pub input: Value,
+    pub tool: Option<Arc<str>>,
+    pub model: Option<ModelBrief>,
+}
+
+pub struct ModelBrief {
+    pub target: Target,
+    pub instructions: Arc<str>,
+    /// By the name of the function.
+    pub tools: HashMap<String, Arc<str>>,
 }
 
 pub struct Performed {

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Next, Performed, Start, Work, compile_result_path};
+use super::{Action, Brief, Next, Performed, Start, Work, compile_result_path};
 use crate::data::{self, Path, Template};
 use crate::definition::{Config, Invalid};
 use crate::fault::{Code, Fault, excerpt};
@@ -115,6 +115,10 @@ impl Work for Listening {
                 .because(format!("timeout: no message on {} within {timeout_ms} ms", self.0))
         };
         message.map(|message| Arc::new(message.into())).ok_or_else(late).into()
+    }
+
+    fn brief(&self) -> Brief {
+        Brief { input: serde_json::json!({"topic": self.0}), ..Brief::default() }
     }
 }
 

@@ -14,7 +14,9 @@ use std::thread::JoinHandle;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use super::history::History;
 use super::log::Log;
+use super::record::Logged;
 use crate::Receipt;
 use crate::fault::{Code, Fault};
 use crate::host::Host;
@@ -50,10 +52,11 @@ impl Journal {
     pub fn open(
         folder: PathBuf,
         host: Arc<dyn Host>,
+        history: Arc<History>,
     ) -> std::io::Result<(Self, oneshot::Receiver<Vec<Arc<Log>>>)> {
         let ((requests, inbox), (recovered, logs)) = (mpsc::channel(), oneshot::channel());
         let status = Arc::new(Status::default());
-        let writer = writer::Writer::new(folder, host, status.clone(), recovered);
+        let writer = writer::Writer::new(folder, host, history, status.clone(), recovered);
         let thread = std::thread::Builder::new()
             .name("agent-journal".into())
             .spawn(move || writer.serve(&inbox))?;
@@ -103,6 +106,14 @@ impl Journal {
 
     pub(super) async fn load(&self, log: &Arc<Log>) -> Result<(), Fault> {
         self.ask(|done| Request::Load(log.clone(), done)).await
+    }
+
+    /// The records of a shed log, which stays as it is.
+    pub(super) async fn read(&self, log: &Arc<Log>) -> Result<Vec<Logged>, Fault> {
+        let copy = Log::new(log.iid, log.pipeline.clone(), log.weight);
+        self.sync(log).await?;
+        self.load(&copy).await?;
+        Ok(std::mem::take(&mut copy.state().records))
     }
 
     pub(super) fn close(&self, log: &Arc<Log>) {

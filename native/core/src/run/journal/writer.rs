@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use super::store::{Error, Store};
 use super::{Request, Status, weight};
 use crate::host::{Host, Level};
+use crate::run::history::History;
 use crate::run::log::Log;
 
 const ALARM: &str = "emqx_agent_journal_failed";
@@ -22,6 +23,7 @@ const REOPEN_DELAY: Duration = Duration::from_secs(3);
 pub struct Writer {
     folder: PathBuf,
     host: Arc<dyn Host>,
+    history: Arc<History>,
     status: Arc<Status>,
     recovered: Option<oneshot::Sender<Vec<Arc<Log>>>>,
     store: Option<Store>,
@@ -35,12 +37,14 @@ impl Writer {
     pub fn new(
         folder: PathBuf,
         host: Arc<dyn Host>,
+        history: Arc<History>,
         status: Arc<Status>,
         recovered: oneshot::Sender<Vec<Arc<Log>>>,
     ) -> Self {
         Self {
             folder,
             host,
+            history,
             status,
             recovered: Some(recovered),
             store: None,
@@ -82,6 +86,10 @@ impl Writer {
         }
         if !changed.is_empty() || !self.closed.is_empty() {
             let closed = std::mem::take(&mut self.closed);
+            if !closed.is_empty() {
+                // So that a kill finds each run in the one place or the other.
+                self.history.write();
+            }
             if self.attempt(|store| store.write(&changed, &closed)) {
                 self.chore.get_or_insert_with(|| Instant::now() + SYNC_DELAY);
             } else {

@@ -4,17 +4,21 @@
 mod strand;
 #[cfg(test)]
 mod tests;
+mod trail;
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
+
+pub use self::trail::{Footprint, Trail};
 
 use self::strand::{Input, Strand, Turn};
 use super::context::Context;
 use super::record::{Address, Logged, Record, Seed};
 use crate::catalog::Entry;
 use crate::clock::Millis;
-use crate::fault::Fault;
+use crate::fault::{Code, Fault};
 use crate::pipeline::Pipeline;
 use crate::pipeline::step::Work;
 use crate::session::Usage;
@@ -38,7 +42,7 @@ impl Effect {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub step: Option<Arc<str>>,
     pub fault: Fault,
@@ -52,8 +56,12 @@ pub struct Run {
     strand: Strand,
     /// What failed, while the `on_failure` steps run.
     failure: Option<Failure>,
-    /// Set once the run has ended; further records then change nothing.
+    /// Where the steps failed, for a retry to go on from.
+    halted: Option<Strand>,
+    /// Set once the run has ended; further records, but for a retry, then change nothing.
     pub ending: Option<Result<(), Failure>>,
+    /// Only a replay that is to explain the run has one.
+    pub trail: Option<Box<Trail>>,
 }
 
 impl Run {
@@ -61,13 +69,24 @@ impl Run {
         let (context, fault) = Context::new(seed, max_context_bytes);
         let ending = fault.map(|fault| Err(Failure { step: None, fault }));
         let strand = Strand::new(pipeline.steps.clone(), Vec::new());
-        Self { pipeline, context, usage: Usage::default(), strand, failure: None, ending }
+        Self {
+            pipeline,
+            context,
+            usage: Usage::default(),
+            strand,
+            failure: None,
+            halted: None,
+            ending,
+            trail: None,
+        }
     }
 
     pub fn handle(&mut self, logged: &Logged, effects: &mut Vec<Effect>) {
+        let mut resumes = matches!(logged.record, Record::Retried { .. }) && self.reopen();
         if self.ending.is_some() {
             return;
         }
+        self.trail.iter_mut().for_each(|trail| trail.note(logged));
         let mut input = match &logged.record {
             Record::Started => None,
             Record::Performed { address, outcome, usage } => {
@@ -75,12 +94,15 @@ impl Run {
                 Some((address, Input::Performed(outcome)))
             }
             Record::Elapsed(address) => Some((address, Input::Elapsed)),
-            Record::Aborted(fault) => {
-                self.ending =
-                    Some(Err(Failure { step: self.strand.current_step(), fault: fault.clone() }));
-                return;
+            Record::Retried { .. } if resumes => None,
+            Record::Aborted(fault) => return self.abort(fault.clone()),
+            Record::Cancelled { by } => {
+                return self.abort(Code::Cancelled.because(format!("{by} cancelled the run")));
             }
             Record::Received(_)
+            | Record::Ordered(_)
+            | Record::Asked(_)
+            | Record::Retried { .. }
             | Record::Acting(_)
             | Record::Replied { .. }
             | Record::Called { .. }
@@ -92,9 +114,11 @@ impl Run {
                 context: &mut self.context,
                 now: logged.at,
                 effects,
+                trail: self.trail.as_deref_mut(),
             };
             let ended = match input.take() {
                 Some((address, input)) => self.strand.deliver(address, input, &mut turn),
+                None if std::mem::take(&mut resumes) => self.strand.resume(&mut turn),
                 None => self.strand.proceed(&mut turn),
             };
             let Some(ended) = ended else { return };
@@ -106,13 +130,29 @@ impl Run {
         }
     }
 
+    fn abort(&mut self, fault: Fault) {
+        self.ending = Some(Err(Failure { step: self.strand.current_step(), fault }));
+        self.halted = None;
+    }
+
+    /// Goes back to where a step failed the run, if one did.
+    fn reopen(&mut self) -> bool {
+        let Some(halted) = self.halted.take_if(|_| self.ending.is_some()) else { return false };
+        if !self.pipeline.on_failure.is_empty() {
+            self.context.disown("error");
+        }
+        (self.strand, self.ending) = (halted, None);
+        true
+    }
+
     fn recover_from(&mut self, failure: Failure) {
         if !self.pipeline.on_failure.is_empty() {
             let Failure { step, fault } = &failure;
             *self.context.own("error") =
                 json!({"code": fault.code, "reason": fault.reason, "step": step});
         }
-        self.strand = Strand::new(self.pipeline.on_failure.clone(), Vec::new());
+        let on_failure = Strand::new(self.pipeline.on_failure.clone(), Vec::new());
+        self.halted = Some(std::mem::replace(&mut self.strand, on_failure));
         self.failure = Some(failure);
     }
 

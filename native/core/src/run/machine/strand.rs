@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Effect, Failure};
+use super::{Effect, Failure, Trail};
 use crate::clock::{self, Millis};
 use crate::fault::{Code, Fault};
 use crate::pipeline::step::{Branches, Next, OnError, Start};
@@ -43,6 +43,7 @@ pub struct Turn<'a> {
     pub context: &'a mut Context,
     pub now: Millis,
     pub effects: &'a mut Vec<Effect>,
+    pub trail: Option<&'a mut Trail>,
 }
 
 /// How a step or a strand ended well.
@@ -99,6 +100,31 @@ impl Strand {
             )),
             (None, ..) => return None,
         };
+        self.go_on(step, ended, turn)
+    }
+
+    /// Goes on at the step that failed. Inside it, only the branches that did not finish do.
+    pub fn resume(&mut self, turn: &mut Turn) -> Progress {
+        let block = self.block.clone();
+        let step = block.get(self.index)?;
+        let address = self.address(step);
+        self.failed_attempts = 0;
+        match &mut self.state {
+            State::Nested(group) if group.is_unfinished() => {
+                turn.trail.iter_mut().for_each(|trail| trail.resumed(&address));
+                turn.effects.extend(step.common.timeout_ms.map(|timeout_ms| Effect::SetTimer {
+                    address,
+                    until: clock::after(turn.now, timeout_ms.get()),
+                }));
+                group.resume(turn);
+                let ended = group.proceed(&self.branches, turn)?;
+                self.go_on(step, ended, turn)
+            }
+            _ => self.proceed(turn),
+        }
+    }
+
+    fn go_on(&mut self, step: &Step, ended: Result<Exit, Failure>, turn: &mut Turn) -> Progress {
         if matches!(self.state, State::Nested(_)) && step.common.timeout_ms.is_some() {
             turn.effects.push(Effect::Cancel(self.address(step)));
         }
@@ -110,7 +136,13 @@ impl Strand {
 
     fn begin(&mut self, step: &Step, turn: &mut Turn) -> Progress {
         let timeout_ms = step.common.timeout_ms.map(u64::from);
-        let next = match (Start { pipeline: turn.pipeline, step, context: turn.context }).next() {
+        let next = Start { pipeline: turn.pipeline, step, context: turn.context }.next();
+        if let Some(trail) = &mut turn.trail {
+            let next = next.as_ref().ok().and_then(Option::as_ref);
+            trail.began(self.address(step), step, next, turn.now);
+        }
+        self.state = State::Performing;
+        let next = match next {
             Ok(next) => next.unwrap_or(Next::Done(None)),
             Err(fault) => return Some(Err(failure(step, fault))),
         };
@@ -124,19 +156,17 @@ impl Strand {
                     began_at: turn.now,
                     work,
                 });
-                self.state = State::Performing;
             }
             Next::Sleep { duration_ms } => self.wait(step, duration_ms, State::Sleeping, turn),
             Next::Enter { branches, concurrency } => {
                 let mut group = Group::new(branches, concurrency);
-                if let Some(ended) = group.proceed(&self.branches, turn) {
-                    return Some(ended);
-                }
+                let progress = group.proceed(&self.branches, turn);
                 let nested = State::Nested(Box::new(group));
-                match timeout_ms {
+                match timeout_ms.filter(|_| progress.is_none()) {
                     Some(timeout_ms) => self.wait(step, timeout_ms, nested, turn),
                     None => self.state = nested,
                 }
+                return progress;
             }
         }
         None
@@ -149,23 +179,40 @@ impl Strand {
         ended: Result<Exit, Failure>,
         turn: &mut Turn,
     ) -> Result<(), Progress> {
+        if let Some(trail) = &mut turn.trail {
+            let (address, now) = (self.address(step), turn.now);
+            match &ended {
+                Ok(Exit::Done(result)) => trail.completed(&address, result.as_ref(), now),
+                Ok(Exit::Break) => trail.completed(&address, None, now),
+                Err(failure) => trail.failed(&address, &failure.fault, now),
+            }
+        }
         let result = match ended {
             Ok(Exit::Break) => return Err(Some(Ok(Exit::Break))),
             Ok(Exit::Done(result)) => result,
             Err(failure) => {
                 self.failed_attempts += 1;
-                if let Some(backoff_ms) = backoff_ms(step, self.failed_attempts, &failure.fault) {
+                let backoff_ms = backoff_ms(step, self.failed_attempts, &failure.fault);
+                if backoff_ms.is_none() && step.common.on_error != Some(OnError::Continue) {
+                    return Err(Some(Err(failure)));
+                }
+                if let State::Nested(group) = &mut self.state {
+                    group.give_up(turn.context);
+                }
+                if let Some(backoff_ms) = backoff_ms {
+                    turn.trail.iter_mut().for_each(|trail| trail.backs_off(&self.address(step)));
                     self.wait(step, backoff_ms, State::BackingOff, turn);
                     return Err(None);
-                }
-                if step.common.on_error != Some(OnError::Continue) {
-                    return Err(Some(Err(failure)));
                 }
                 Some(failure.fault.to_json())
             }
         };
-        if let Some((path, result)) = step.action.result_path().zip(result) {
-            turn.context.write(path, result).map_err(|fault| Some(Err(failure(step, fault))))?;
+        if let Some((path, result)) = step.action.result_path().zip(result)
+            && let Err(fault) = turn.context.write(path, result)
+        {
+            let (address, now) = (self.address(step), turn.now);
+            turn.trail.iter_mut().for_each(|trail| trail.failed(&address, &fault, now));
+            return Err(Some(Err(failure(step, fault))));
         }
         (self.index, self.failed_attempts) = (self.index + 1, 0);
         Ok(())
@@ -192,8 +239,14 @@ fn failure(step: &Step, fault: Fault) -> Failure {
 /// repeated only where its tool allows that, which is not decided here.
 fn backoff_ms(step: &Step, failed_attempts: u32, fault: &Fault) -> Option<u64> {
     let retry = step.common.retry.filter(|retry| failed_attempts < retry.attempts.get())?;
-    let can_succeed =
-        !matches!(fault.code, Code::OutcomeUnknown | Code::InvalidArguments | Code::InvalidKey);
+    let can_succeed = !matches!(
+        fault.code,
+        Code::OutcomeUnknown
+            | Code::InvalidArguments
+            | Code::InvalidKey
+            | Code::ApprovalRefused
+            | Code::ApprovalExpired
+    );
     let doubled = retry.backoff_ms.saturating_mul(2u64.saturating_pow(failed_attempts - 1));
     can_succeed.then(|| doubled.min(MAX_BACKOFF_MS.max(retry.backoff_ms)))
 }
@@ -205,6 +258,8 @@ struct Group {
     started: u32,
     concurrency: usize,
     running: BTreeMap<u32, (Strand, Option<Layer>)>,
+    /// The branches that failed, for a retry to go on with.
+    halted: BTreeMap<u32, (Strand, Option<Layer>)>,
     /// What each item wrote, if the branches are items.
     written: Option<Vec<Value>>,
     failure: Option<Failure>,
@@ -229,6 +284,7 @@ impl Group {
             started: 0,
             concurrency,
             running: BTreeMap::new(),
+            halted: BTreeMap::new(),
             written,
             failure: None,
             broke: false,
@@ -249,13 +305,33 @@ impl Group {
         if !self.running.is_empty() {
             return None;
         }
+        if let Some(failure) = self.failure.take() {
+            return Some(Err(failure));
+        }
         let written = self.written.take().map(Value::Array);
         written.iter().for_each(|written| turn.context.forget(written));
-        Some(match self.failure.take() {
-            Some(failure) => Err(failure),
-            None if self.broke => Ok(Exit::Break),
-            None => Ok(Exit::Done(written)),
-        })
+        Some(Ok(if self.broke { Exit::Break } else { Exit::Done(written) }))
+    }
+
+    fn is_unfinished(&self) -> bool {
+        !(self.halted.is_empty() && self.running.is_empty())
+    }
+
+    /// Branches that still count as running were cut off by the step's time-out.
+    fn resume(&mut self, turn: &mut Turn) {
+        self.failure = None;
+        self.running.append(&mut self.halted);
+        for branch in self.running.keys().copied().collect::<Vec<_>>() {
+            self.drive(branch, turn, Strand::resume);
+        }
+    }
+
+    /// Stops counting what the items of a failed step wrote, since no retry will go on with it.
+    fn give_up(&mut self, context: &mut Context) {
+        self.written.take().into_iter().flatten().for_each(|written| context.forget(&written));
+        for (_, (_, layer)) in std::mem::take(&mut self.halted) {
+            layer.into_iter().for_each(|layer| context.forget(&layer.written.into()));
+        }
     }
 
     /// Advances one branch, with its item in the context.
@@ -272,14 +348,18 @@ impl Group {
         *layer = turn.context.layers.pop_if(|_| has_layer);
         let Some(ended) = progress else { return };
 
-        if let Some((written, layer)) = self.written.as_mut().zip(layer.take()) {
-            written[branch as usize] = layer.written.into();
-        }
-        self.running.remove(&branch);
+        let Some((strand, layer)) = self.running.remove(&branch) else { return };
         match ended {
-            Ok(Exit::Break) => self.broke |= !has_layer,
-            Ok(Exit::Done(_)) => {}
-            Err(failure) => self.failure = self.failure.take().or(Some(failure)),
+            Ok(exit) => {
+                self.broke |= matches!(exit, Exit::Break) && !has_layer;
+                if let Some((written, layer)) = self.written.as_mut().zip(layer) {
+                    written[branch as usize] = layer.written.into();
+                }
+            }
+            Err(failure) => {
+                self.failure = self.failure.take().or(Some(failure));
+                self.halted.insert(branch, (strand, layer));
+            }
         }
     }
 }

@@ -226,7 +226,7 @@ impl Session {
                 return self.emit(asker, Frame::End { outcome: Ok(answer), spent });
             }
             Some(unanswered) => conversation.messages.truncate(unanswered.input_index),
-            None => {}
+            None => request.take_back_from(&mut conversation.messages),
         }
         self.turn = Some(Turn::new(request, asker, setup, &mut conversation.messages));
         self.advance(|turn, session| turn.think(session, now));
@@ -303,6 +303,22 @@ impl Session {
 impl Request {
     pub fn ids(&self) -> Ids {
         Ids { iid: self.iid.clone(), trace_id: self.trace_id.clone() }
+    }
+
+    /// Removes what an unfinished attempt at this request left among later ones, as it does while
+    /// its run waits for approval. Providers refuse a history that holds a call's id twice.
+    fn take_back_from(&self, messages: &mut Vec<Message>) {
+        let is_replayed = |message: &Message| matches!(message, Message::Assistant(reply) if !reply.calls.is_empty() && self.replay.contains(reply));
+        let Some(first) = messages.iter().position(is_replayed) else { return };
+        let mut is_in_round = false;
+        messages.retain(|message| {
+            is_in_round = is_replayed(message)
+                || (is_in_round && matches!(message, Message::ToolResult { .. }));
+            !is_in_round
+        });
+        if first > 0 && messages[first - 1] == self.input {
+            messages.remove(first - 1);
+        }
     }
 
     /// A request from MQTT that changes nothing but `setup`.

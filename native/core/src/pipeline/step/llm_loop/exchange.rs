@@ -9,11 +9,11 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::Plan;
-use crate::clock;
+use crate::clock::{self, Millis};
 use crate::fault::{Code, Fault};
 use crate::model::Payer;
 use crate::outbox::Tree;
-use crate::pipeline::step::{Performed, Work};
+use crate::pipeline::step::{Brief, ModelBrief, Performed, Work};
 use crate::run::{ModelCall, Record, Site};
 use crate::session::{
     self, Answer, Frame, Request, Setup, SetupChange, Ticket, ToolRequest, Usage,
@@ -36,7 +36,7 @@ pub struct Exchange {
 impl Work for Exchange {
     async fn perform(self: Box<Self>, site: &Site<'_>) -> Performed {
         let timeout_ms = site.timeout_ms.unwrap_or(u64::MAX);
-        let mut usage = Usage::default();
+        let (mut usage, counted) = (Usage::default(), site.log.counted(site.address));
         let outcome = {
             let mut work = pin!(self.converse(site, timeout_ms, &mut usage));
             loop {
@@ -54,12 +54,24 @@ impl Work for Exchange {
                 }
             }
         };
-        Performed { outcome, usage: Some(usage) }
+        Performed { outcome, usage: Some(usage.less(counted)) }
+    }
+
+    fn brief(&self) -> Brief {
+        let model = self.plan.targets.first().map(|target| ModelBrief {
+            target: target.clone(),
+            instructions: self.plan.instructions.clone(),
+            tools: self.plan.functions.by_name().collect(),
+        });
+        Brief { input: self.input.clone(), tool: None, model }
     }
 }
 
 impl Exchange {
     async fn converse(mut self, site: &Site<'_>, timeout_ms: u64, usage: &mut Usage) -> Outcome {
+        if site.caller.pins().is_some() {
+            (self.shared_sid, self.key) = (None, None);
+        }
         let id = site.idempotency_key(None);
         let sid = self.shared_sid.clone().unwrap_or_else(|| format!("pipe-{id}").into());
         let setup = Arc::new(Setup {
@@ -75,6 +87,7 @@ impl Exchange {
             session::request_frame(&setup, &self.input, self.shared_sid.is_some())
         })
         .await;
+        let deadline = || clock::after(clock::now(), timeout_ms);
         let mut request = Request {
             id: Some(id),
             iid: Some(site.caller.iid.clone()),
@@ -82,7 +95,7 @@ impl Exchange {
             input: session::user_message(self.input.take()),
             persistent: Some(self.shared_sid.is_some()),
             setup: SetupChange::Whole(setup),
-            deadline: Some(clock::after(clock::now(), timeout_ms)),
+            deadline: Some(deadline()),
             replay: Vec::new(),
             streams: false,
         };
@@ -94,11 +107,14 @@ impl Exchange {
                 Err(fault) if fault.code == Code::NodeUnreachable && moves < MAX_MOVES => {
                     moves += 1
                 }
-                answer => return answer.map(|answer| Arc::new(self.result(answer).into())),
+                Err(fault) => return Err(fault),
+                Ok(None) => request.deadline = Some(deadline()),
+                Ok(Some(answer)) => return Ok(Arc::new(self.result(answer).into())),
             }
         }
     }
 
+    /// `None` if a call waited for a person, so that the request needs a new deadline.
     async fn follow(
         &self,
         site: &Site<'_>,
@@ -106,7 +122,7 @@ impl Exchange {
         mut ticket: Ticket,
         replayed: usize,
         usage: &mut Usage,
-    ) -> Result<Answer, Fault> {
+    ) -> Result<Option<Answer>, Fault> {
         loop {
             match ticket.next().await {
                 Frame::Chunk(_) | Frame::Discard => {}
@@ -115,18 +131,23 @@ impl Exchange {
                     if turn as usize >= replayed {
                         site.record(Record::Replied { address: site.address.clone(), reply });
                     }
-                    let calls =
-                        calls.into_iter().map(|call| self.call(site, sid, &ticket, turn, call));
+                    let began_at = clock::now();
+                    let calls = calls
+                        .into_iter()
+                        .map(|call| self.call(site, sid, &ticket, (turn, began_at), call));
                     let calls: Vec<_> = calls.map(|call| site.log.as_work(call)).collect();
                     site.log
                         .as_idle(join_all(calls))
                         .await
                         .into_iter()
                         .collect::<Result<(), _>>()?;
+                    if site.log.has_waited(site.address, began_at) {
+                        return Ok(None);
+                    }
                 }
                 Frame::End { outcome, spent } => {
                     *usage = spent;
-                    return outcome;
+                    return outcome.map(Some);
                 }
             }
         }
@@ -137,7 +158,7 @@ impl Exchange {
         site: &Site<'_>,
         sid: &str,
         ticket: &Ticket,
-        turn: u32,
+        (turn, began_at): (u32, Millis),
         call: ToolRequest,
     ) -> Result<(), Fault> {
         let place = ModelCall { turn, position: call.position };
@@ -165,7 +186,9 @@ impl Exchange {
         };
         let frame = || json!({"type": "tool_result", "call_id": call.call_id, "response": outcome_to_json(&outcome)});
         self.mirror(site, sid, frame).await;
-        ticket.answer(session::tool_message(call.call_id, &outcome));
+        if !site.log.has_waited(site.address, began_at) {
+            ticket.answer(session::tool_message(call.call_id, &outcome));
+        }
         Ok(())
     }
 

@@ -51,6 +51,10 @@ impl Functions {
         self.tools.iter().map(|tool| (tool.index, &tool.reference))
     }
 
+    pub fn by_name(&self) -> impl Iterator<Item = (String, Arc<str>)> {
+        self.tools.iter().map(|tool| (tool.name.clone(), tool.reference.clone()))
+    }
+
     pub fn reference_of(&self, name: &str) -> Option<&Arc<str>> {
         self.tools.iter().find(|tool| tool.name == name).map(|tool| &tool.reference)
     }
