@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::{Catalog, Definition, Entry, Stamp};
 use crate::definition::secret::{self, MASK};
-use crate::definition::{Document, Invalid};
+use crate::definition::{Document, Invalid, type_name};
 use crate::fault::Fault;
 use crate::host::Change;
 use crate::{clock, state};
@@ -129,7 +129,10 @@ impl Draft<'_> {
 
 /// The key that a document will have, if it is valid.
 pub fn key_of<T: Definition>(document: &Document) -> String {
-    let part = |field: &&str| document.get(*field).and_then(Value::as_str).unwrap_or_default();
+    let part = |field: &&str| match document.get(*field).and_then(Value::as_str) {
+        Some(name) if *field == "type" => type_name(name),
+        id => id.unwrap_or_default().to_owned(),
+    };
     T::KEY_FIELDS.iter().map(part).collect::<Vec<_>>().join("@")
 }
 

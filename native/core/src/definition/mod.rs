@@ -13,13 +13,16 @@ use std::fmt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use serde_path_to_error::Segment;
 
 pub use spelling::{Fields, Lines, SchemaSource};
-pub use variant::{Config, Variant, parse_variant, variant_schemas};
+pub use variant::{Config, Variant, parse_variant, type_name, variant_schemas};
 
 pub type Document = Map<String, Value>;
 
 const MAX_ID_BYTES: usize = 200;
+/// Each costs another reading of the definition.
+const MAX_REPAIRS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Invalid {
@@ -80,28 +83,64 @@ pub fn unwrap_record(value: Value) -> Result<Document, Invalid> {
     }
 }
 
-/// A field that is `null` counts as left out.
+/// A field that is `null` counts as left out, and `5000.0` or `"5000"` is a whole number where one
+/// is needed.
 pub fn parse<T: DeserializeOwned>(mut document: Document) -> Result<T, Invalid> {
     document.retain(|_, value| !value.is_null());
-    let document = Value::Object(document);
+    let mut document = Value::Object(document);
     if has_private_key(&document) {
         return Err(Invalid::new("keys that start with $serde_json:: are reserved"));
     }
-    // From text, because a `Value` reports a number that does not fit without saying why.
-    let text = crate::data::to_string(&document);
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text)).map_err(
-        |error| {
-            let problem = error.inner().to_string();
-            let problem =
-                problem.rsplit_once(" at line ").map_or(&*problem, |(problem, _)| problem);
-            let field = if error.path().iter().len() == 0 {
-                String::new()
-            } else {
-                error.path().to_string()
-            };
-            Invalid { field, problem: crate::fault::excerpt(problem, 600) }
-        },
-    )
+    let mut repairs = 0..MAX_REPAIRS;
+    loop {
+        // From text, because a `Value` reports a number that does not fit without saying why.
+        let text = crate::data::to_string(&document);
+        let error = match serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(
+            &text,
+        )) {
+            Ok(parsed) => return Ok(parsed),
+            Err(error) => error,
+        };
+        let problem = error.inner().to_string();
+        let is_mistyped = problem.starts_with("invalid type");
+        if is_mistyped && repairs.next().is_some() && repair(&mut document, error.path()).is_some()
+        {
+            continue;
+        }
+        let problem = problem.rsplit_once(" at line ").map_or(&*problem, |(problem, _)| problem);
+        let field =
+            if error.path().iter().len() == 0 { String::new() } else { error.path().to_string() };
+        return Err(Invalid { field, problem: crate::fault::excerpt(problem, 600) });
+    }
+}
+
+/// Respells the field at `path`, which has the wrong type, if there is no doubt what it means.
+fn repair(document: &mut Value, path: &serde_path_to_error::Path) -> Option<()> {
+    let mut segments = path.iter();
+    let Segment::Map { key } = segments.next_back()? else { return None };
+    let holder = segments.try_fold(document, |value, segment| match segment {
+        Segment::Map { key } => value.get_mut(key),
+        Segment::Seq { index } => value.get_mut(index),
+        _ => None,
+    });
+    let fields = holder?.as_object_mut()?;
+    let given = fields.get_mut(key)?;
+    if given.is_null() {
+        return fields.shift_remove(key).map(drop);
+    }
+    let text = crate::data::text(given);
+    let meant = match text.trim() {
+        "true" => true.into(),
+        "false" => false.into(),
+        number => {
+            let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+            // As text, 5.000 can mean five thousand.
+            let is_whole = fraction.bytes().all(|digit| digit == b'0')
+                && (given.is_number() || fraction.is_empty());
+            Value::from(whole.parse::<u64>().ok().filter(|_| is_whole)?)
+        }
+    };
+    (meant != *given).then(|| *given = meant)
 }
 
 /// serde_json would read such an object as something else; see [`emqx_agent_json`].

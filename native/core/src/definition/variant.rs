@@ -47,6 +47,11 @@ pub fn variant_schemas<Common: JsonSchema, Built>(variants: &[Variant<Built>]) -
     variants.iter().map(named).collect()
 }
 
+/// The type that a user means, whatever its case and the space around it.
+pub fn type_name(given: &str) -> String {
+    given.trim().to_ascii_lowercase()
+}
+
 pub struct Parsed<Common, Built> {
     pub type_name: &'static str,
     pub common: Common,
@@ -61,7 +66,8 @@ pub fn parse_variant<Common: DeserializeOwned + Serialize, Built>(
     variants: &[Variant<Built>],
 ) -> Result<Parsed<Common, Built>, Invalid> {
     let given = fields.shift_remove("type").unwrap_or_default();
-    let Some(variant) = variants.iter().find(|variant| given == variant.name) else {
+    let name = type_name(given.as_str().unwrap_or_default());
+    let Some(variant) = variants.iter().find(|variant| name == variant.name) else {
         let known = variants.iter().map(|variant| variant.name).collect::<Vec<_>>().join(", ");
         let problem =
             if given.is_null() { "is missing".to_owned() } else { format!("unknown type {given}") };

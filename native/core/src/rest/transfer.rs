@@ -98,6 +98,9 @@ fn read(mut setup: Document) -> Result<Vec<Item>, Invalid> {
     if setup.shift_remove("format").is_some_and(|format| format != FORMAT) {
         return Err(Invalid::field("format", format!("this release reads format {FORMAT}")));
     }
+    if setup.is_empty() {
+        return Err(Invalid::field("body", "is empty; send what GET /export gave"));
+    }
     let mut items = Vec::new();
     for kind in KINDS {
         let list = match setup.shift_remove(kind.folder).unwrap_or_default() {

@@ -4,8 +4,7 @@ use serde_json::Value;
 
 use super::is_meta;
 use crate::catalog::{Catalog, Definition, Refusal};
-use crate::definition::Document;
-use crate::definition::secret;
+use crate::definition::{Document, secret, type_name};
 use crate::pipeline::Pipeline;
 use crate::tool::Instance;
 
@@ -48,7 +47,7 @@ pub fn check_tool(new: &Document, old: Option<&Document>) -> Result<(), Refusal>
     let (given, stored) = (secrets(new), old.map(secrets).unwrap_or_default());
     let keeps_secret = given.iter().any(|secret| secret.is_reference || secret.is_mask());
 
-    if new.get("type").and_then(Value::as_str).is_some_and(is_meta) {
+    if new.get("type").and_then(Value::as_str).is_some_and(|name| is_meta(&type_name(name))) {
         never("create or change a meta-tool")
     } else if let Some(secret) = given.iter().find(|s| s.is_reference && !stored.contains(s)) {
         never(&format!("write a file:// reference ({})", secret.place))

@@ -44,6 +44,9 @@ fn plain(schema: &mut Schema) {
     if let Some(usual) = keywords.get("type").and_then(|types| types.get(0)).cloned() {
         keywords["type"] = usual;
     }
+    if keywords.get("default").is_some_and(Value::is_object) {
+        keywords.entry("type").or_insert("object".into());
+    }
     if keywords.get("type").is_some_and(|name| name == "array") {
         keywords.entry("items").or_insert(json!({}));
     }
