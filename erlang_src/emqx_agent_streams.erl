@@ -6,8 +6,11 @@
 -export([oldest/5]).
 
 -define(READ_TIMEOUT, 30000).
+-define(READ_BATCH, 100).
 
 -type key() :: binary() | undefined.
+%% A read ends with the record that takes the payloads past the size.
+-type limit() :: {Count :: non_neg_integer(), Bytes :: non_neg_integer()}.
 -type record() :: {TimeUs :: integer(), Key :: binary(), Payload :: binary()}.
 
 %% Whether streams have started, or are not going to.
@@ -39,7 +42,7 @@ delete(Name, Key) ->
 
 %% EMQX's own readers load every match, and from a replica that may lag behind a returned write.
 %% This reads the storage under them, on the leader, and no more of it than the limit needs.
--spec read(binary(), key(), integer(), non_neg_integer()) -> emqx_agent_nif:answer().
+-spec read(binary(), key(), integer(), limit()) -> emqx_agent_nif:answer().
 read(Name, Key, FromUs, Limit) ->
     with_stream(Name, fun(#{id := Id, topic_filter := Filter} = Stream) ->
         Database =
@@ -63,25 +66,35 @@ leader(Database, Shard) ->
     end.
 
 %% The storage splits a stream into parts, each of which is in time order.
--spec oldest(atom(), binary(), [binary() | '#'], non_neg_integer(), non_neg_integer()) ->
-    [record()].
+-spec oldest(atom(), binary(), [binary() | '#'], non_neg_integer(), limit()) -> [record()].
 oldest(Database, Shard, Topic, FromUs, Limit) ->
     {Parts, []} = emqx_ds:get_streams(Database, Topic, FromUs, #{shard => Shard}),
     Merge = fun({_Slab, Part}, Oldest) ->
         {ok, Iterator} = emqx_ds:make_iterator(Database, Part, Topic, FromUs),
-        lists:sublist(lists:keymerge(2, Oldest, take(Database, Iterator, Limit)), Limit)
+        within(Limit, lists:keymerge(1, Oldest, take(Database, Iterator, Limit)))
     end,
-    Found = lists:foldl(Merge, [], Parts),
-    [{Time, lists:last(Levels), payload(Stored)} || {Levels, Time, Stored} <- Found].
+    lists:foldl(Merge, [], Parts).
 
-take(_Database, _Iterator, Count) when Count =< 0 ->
-    [];
-take(Database, Iterator, Count) ->
-    case emqx_ds:next(Database, Iterator, min(Count, 1000)) of
-        {ok, end_of_stream} -> [];
-        {ok, _Iterator, []} -> [];
-        {ok, Next, Batch} -> Batch ++ take(Database, Next, Count - length(Batch))
-    end.
+take(Database, Iterator, {Count, Bytes} = Limit) when Count > 0, Bytes >= 0 ->
+    case emqx_ds:next(Database, Iterator, min(Count, ?READ_BATCH)) of
+        {ok, end_of_stream} ->
+            [];
+        {ok, _Iterator, []} ->
+            [];
+        {ok, Next, Batch} ->
+            Records = [{Time, lists:last(Levels), payload(Data)} || {Levels, Time, Data} <- Batch],
+            Records ++ take(Database, Next, lists:foldl(fun spend/2, Limit, Records))
+    end;
+take(_Database, _Iterator, _Spent) ->
+    [].
+
+within({Count, Bytes} = Limit, [Record | Records]) when Count > 0, Bytes >= 0 ->
+    [Record | within(spend(Record, Limit), Records)];
+within(_Limit, _Records) ->
+    [].
+
+spend({_Time, _Key, Payload}, {Count, Bytes}) ->
+    {Count - 1, Bytes - byte_size(Payload)}.
 
 payload(Stored) ->
     iolist_to_binary(emqx_message:payload(emqx_streams_message_db:decode_message(Stored))).

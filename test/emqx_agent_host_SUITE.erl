@@ -99,13 +99,13 @@ a_restored_backup_is_live(Config) ->
 
 a_stream_reads_oldest_first_up_to_the_limit(Config) ->
     run(Config, fun() ->
-        ?assertEqual({error, not_found}, emqx_agent_streams:read(<<"log">>, undefined, 0, 1)),
+        ?assertEqual({error, not_found}, emqx_agent_streams:read(<<"log">>, undefined, 0, {1, 1000})),
         {ok, _} = stream(<<"log">>, <<"log/+">>, false),
         Written = [{integer_to_binary(N rem 7), integer_to_binary(N)} || N <- lists:seq(1, 60)],
         [{ok, _} = emqx_agent_streams:write(<<"log">>, Key, Value) || {Key, Value} <- Written],
         ?assertEqual(lists:sublist(Written, 25), records(<<"log">>, undefined, 0, 25)),
         ?assertEqual([R || {<<"3">>, _} = R <- Written], records(<<"log">>, <<"3">>, 0, 100)),
-        {ok, All} = emqx_agent_streams:read(<<"log">>, undefined, 0, 100),
+        {ok, All} = emqx_agent_streams:read(<<"log">>, undefined, 0, {100, 1000}),
         From = element(1, lists:nth(51, All)),
         ?assertEqual(lists:nthtail(50, Written), records(<<"log">>, undefined, From, 100)),
         {ok, _} = emqx_agent_streams:delete(<<"log">>, <<"3">>),
@@ -141,5 +141,5 @@ providers_are_listed_without_their_keys(Config) ->
     end).
 
 records(Stream, Key, From, Limit) ->
-    {ok, Records} = emqx_agent_streams:read(Stream, Key, From, Limit),
+    {ok, Records} = emqx_agent_streams:read(Stream, Key, From, {Limit, 1000}),
     [{RecordKey, Payload} || {_Time, RecordKey, Payload} <- Records].

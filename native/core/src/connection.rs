@@ -1,16 +1,23 @@
 //! Connections: the databases that tools share.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use emqx_agent_postgres::Pool;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, timeout};
 
 use crate::catalog::{Catalog, Definition, Shelf};
 use crate::definition::{
     Config, Document, Invalid, Variant, check_id, describe, parse_variant, variant_schemas,
 };
+use crate::status::{State, Status};
+
+/// Leaves a tool's status the time to check its statement too.
+const CHECK_PATIENCE: Duration = Duration::from_millis(2400);
 
 pub const TYPES: &[Variant<Pool>] = &[Variant::of::<Postgresql>()];
 
@@ -51,6 +58,30 @@ pub struct Connection {
     pub id: Arc<str>,
     /// `None` while it is stopped.
     pub pool: Option<Pool>,
+    /// The latest check, and when it ended.
+    checked: Mutex<Option<(Instant, Status)>>,
+}
+
+impl Connection {
+    /// Asks the server. Those who ask meanwhile share the answer, so many tools cost one login.
+    pub async fn status(&self) -> Status {
+        let Some(pool) = &self.pool else { return State::Stopped.into() };
+        let asked = Instant::now();
+        let mut checked = self.checked.lock().await;
+        if let Some((_, status)) = checked.as_ref().filter(|(ended, _)| *ended >= asked) {
+            return status.clone();
+        }
+        let status = match timeout(CHECK_PATIENCE, pool.check()).await {
+            Ok(Ok(())) => State::Connected.into(),
+            Ok(Err(error)) => State::Disconnected.because(error.message),
+            Err(_) => State::Connecting.because(format!(
+                "the server did not answer within {CHECK_PATIENCE:?}; check config.server, and \
+                 any firewall on the way"
+            )),
+        };
+        *checked = Some((Instant::now(), status.clone()));
+        status
+    }
 }
 
 impl Definition for Connection {
@@ -62,7 +93,8 @@ impl Definition for Connection {
         let parsed = parse_variant::<Common, _>(document, Common::FIELDS, TYPES)?;
         let Common { id, enable } = parsed.common;
         check_id("id", &id)?;
-        Ok((Self { id: id.into(), pool: enable.then_some(parsed.built) }, parsed.document))
+        let pool = enable.then_some(parsed.built);
+        Ok((Self { id: id.into(), pool, checked: Mutex::default() }, parsed.document))
     }
 
     fn schema() -> Value {

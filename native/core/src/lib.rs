@@ -22,6 +22,7 @@ mod run;
 mod session;
 pub mod settings;
 mod state;
+mod status;
 mod tool;
 mod topic;
 mod upgrade;

@@ -93,8 +93,9 @@ impl Host for Shell {
         stream: &str,
         query: StreamQuery,
     ) -> Result<Vec<StreamRecord>, StreamError> {
-        let StreamQuery { key, from_us, limit } = query;
-        call(self.pid(), (atoms::stream_read(), stream, Maybe(key), from_us, limit), |answer| {
+        let StreamQuery { key, from_us, limit, max_bytes } = query;
+        let request = (atoms::stream_read(), stream, Maybe(key), from_us, (limit, max_bytes));
+        call(self.pid(), request, |answer| {
             let record = |(time_us, key, payload): (i64, Text, Binary)| StreamRecord {
                 key: key.into(),
                 time_us,

@@ -17,6 +17,7 @@ use crate::host::Message;
 use crate::model::budget::Hold;
 use crate::run::{Inquiry, Watch, watch};
 use crate::session::{Frame, Input};
+use crate::status::{self, Subject};
 
 const VERSION: u8 = 1;
 
@@ -66,6 +67,7 @@ pub enum Question {
     StopSession(String),
     PollInvocation(uuid::Uuid),
     Runs(Inquiry),
+    Statuses(Subject),
 }
 
 impl Envelope {
@@ -95,6 +97,7 @@ impl Question {
                 Self::ShowSession(sid) => engine.sessions.inspect(&sid, true).await.into(),
                 Self::StopSession(sid) => engine.sessions.stop(&sid).await.into(),
                 Self::Runs(inquiry) => inquiry.answer(engine).await?,
+                Self::Statuses(subject) => status::of_node(engine, subject).await?,
             })
         };
         answer.boxed()

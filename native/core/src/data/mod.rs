@@ -27,10 +27,20 @@ pub fn from_payload(payload: &[u8]) -> Result<Value, Fault> {
         Err(error) if emqx_agent_json::is_too_deep(&error) => {
             Err(Code::NestingTooDeep.because("the JSON is nested more than 127 levels deep"))
         }
-        Err(_) => Ok(match std::str::from_utf8(payload) {
-            Ok(text) => text.trim_start_matches('\u{feff}').into(),
-            Err(_) => json!({"base64": BASE64_STANDARD.encode(payload)}),
+        Err(_) => Ok(match from_plain_payload(payload) {
+            Value::String(text) if text.starts_with('\u{feff}') => {
+                text.trim_start_matches('\u{feff}').into()
+            }
+            plain => plain,
         }),
+    }
+}
+
+/// The value of a payload that is not read as JSON: its text, else `{"base64": …}`.
+pub fn from_plain_payload(payload: &[u8]) -> Value {
+    match std::str::from_utf8(payload) {
+        Ok(text) => text.into(),
+        Err(_) => json!({"base64": BASE64_STANDARD.encode(payload)}),
     }
 }
 

@@ -19,6 +19,8 @@ pub struct StreamQuery {
     /// The earliest time that matches, in microseconds since the Unix epoch.
     pub from_us: i64,
     pub limit: usize,
+    /// The read ends with the record that takes the payloads past this size.
+    pub max_bytes: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

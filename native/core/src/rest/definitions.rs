@@ -23,25 +23,25 @@ pub const ROUTES: &[Route] = &[
 
 impl Exchange {
     /// The key of the definition that the path names.
-    fn key(&self) -> String {
+    pub fn key(&self) -> String {
         self.params.join("@")
     }
 }
 
-async fn list<T: Definition>(exchange: Exchange) -> Reply {
+pub async fn list<T: Definition>(exchange: Exchange) -> Reply {
     let catalog = exchange.engine.definitions.refresh().await?;
     Response::ok(
         &catalog.list::<T>().into_iter().map(|entry| entry.versioned()).collect::<Vec<_>>(),
     )
 }
 
-async fn show<T: Definition>(exchange: Exchange) -> Reply {
+pub async fn show<T: Definition>(exchange: Exchange) -> Reply {
     Response::ok(
         &exchange.engine.definitions.refresh().await?.get::<T>(&exchange.key())?.versioned(),
     )
 }
 
-async fn create<T: Definition>(exchange: Exchange) -> Reply {
+pub async fn create<T: Definition>(exchange: Exchange) -> Reply {
     let document = exchange.body()?;
     exchange
         .engine
@@ -61,7 +61,7 @@ async fn create_pipeline(exchange: Exchange) -> Reply {
     Ok(Response::json(201, &json!({})))
 }
 
-async fn replace<T: Definition>(exchange: Exchange) -> Reply {
+pub async fn replace<T: Definition>(exchange: Exchange) -> Reply {
     let mut document: Document = exchange.body()?;
     let from_path = T::KEY_FIELDS.iter().zip(&exchange.params);
     document
@@ -73,7 +73,7 @@ async fn replace<T: Definition>(exchange: Exchange) -> Reply {
     Response::ok(&replaced.await?.versioned())
 }
 
-async fn delete<T: Definition>(exchange: Exchange) -> Reply {
+pub async fn delete<T: Definition>(exchange: Exchange) -> Reply {
     exchange
         .engine
         .definitions

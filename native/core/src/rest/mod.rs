@@ -1,6 +1,7 @@
 //! The management API. Each module lists its [`Route`]s; the host has authenticated the user.
 
 mod approvals;
+mod connections;
 mod definitions;
 mod guard;
 mod invocations;
@@ -34,6 +35,7 @@ const MAX_PAGE: usize = 1000;
 
 const ROUTES: &[&[Route]] = &[
     operations::ROUTES,
+    connections::ROUTES,
     definitions::ROUTES,
     sessions::ROUTES,
     schemas::ROUTES,

@@ -8,7 +8,9 @@ pub mod direct;
 pub mod invocations;
 mod invoke;
 mod meta;
+mod postgresql;
 mod publish;
+mod stream;
 mod topic_prefix;
 
 use std::num::NonZeroU64;
@@ -35,6 +37,15 @@ use crate::fault::Fault;
 
 const TYPES: &[Variant<Box<dyn Tool>>] = &[
     Variant::of::<publish::Publish>(),
+    Variant::of::<postgresql::PostgresqlQuery>(),
+    Variant::of::<stream::StreamWrite>(),
+    Variant::of::<stream::StreamRead>(),
+    Variant::of::<stream::StreamDel>(),
+    Variant::of::<stream::KvWrite>(),
+    Variant::of::<stream::KvRead>(),
+    Variant::of::<stream::KvReadAll>(),
+    Variant::of::<stream::KvDel>(),
+    Variant::of::<stream::KvClear>(),
     Variant::of::<meta::Editing<meta::tools::Create>>(),
     Variant::of::<meta::Editing<meta::tools::Update>>(),
     Variant::of::<meta::Editing<meta::tools::Delete>>(),

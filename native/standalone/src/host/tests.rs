@@ -24,7 +24,7 @@ async fn add_stream(host: &StandaloneHost, stream: Value) {
 
 /// The stream's records as `key=payload`.
 async fn read(host: &StandaloneHost, key: Option<&str>, from_us: i64, limit: usize) -> Vec<String> {
-    let query = StreamQuery { key: key.map(str::to_owned), from_us, limit };
+    let query = StreamQuery { key: key.map(str::to_owned), from_us, limit, max_bytes: 1000 };
     let records = host.stream_read("s", query).await.unwrap();
     records.iter().map(|it| format!("{}={}", it.key, it.payload.escape_ascii())).collect()
 }
@@ -71,7 +71,10 @@ async fn a_regular_stream_is_read_oldest_first() {
     assert_eq!(read(&host, None, 0, 3).await, ["k=1", "a=2", "kk=3"]);
     assert_eq!(read(&host, Some("k"), i64::MIN, 2).await, ["k=1", "k=4"]);
 
-    let all = host.stream_read("s", StreamQuery { key: None, from_us: 0, limit: 9 }).await.unwrap();
+    let all = host
+        .stream_read("s", StreamQuery { key: None, from_us: 0, limit: 9, max_bytes: 1000 })
+        .await
+        .unwrap();
     assert_eq!(read(&host, Some("k"), all[3].time_us, 1).await, ["k=4"]);
     assert_eq!(read(&host, None, all[3].time_us, 9).await, ["k=4", "k=5"]);
 

@@ -49,14 +49,21 @@ pub fn read(
         false => Vec::new(),
     };
     let stored = view.scan(Area::StreamRecords, &prefix, &after)?;
-    let mut oldest = BTreeMap::new();
-    for record in stored.take(if is_in_order { query.limit } else { usize::MAX }) {
+    let (mut oldest, mut bytes) = (BTreeMap::<_, StreamRecord>::new(), 0);
+    for record in stored {
+        if is_in_order && (oldest.len() == query.limit || bytes > query.max_bytes) {
+            break;
+        }
         let (place, value) = record?;
         let record = decode(stream, &place, value)?;
         if record.time_us >= query.from_us {
+            bytes += record.payload.len();
             oldest.insert((record.time_us, place), record);
         }
-        if oldest.len() > query.limit {
+        while let Some(newest) = oldest.values().next_back().map(|record| record.payload.len())
+            && (oldest.len() > query.limit || bytes - newest > query.max_bytes)
+        {
+            bytes -= newest;
             oldest.pop_last();
         }
     }
