@@ -128,6 +128,19 @@ def test_a_cap_call_waits_too_and_is_answered_after_a_kill(agent, valve):
     assert listed(agent.api, 1, tool=valve.ref)[0]["status"] == "completed"
 
 
+def test_a_rest_call_can_be_polled_after_a_kill(agent, valve):
+    started = agent.api.post(f"{valve.path}/invoke", {"args": CLOSE})
+    request = approval_for(agent.api, valve.ref)
+    assert (started["status"], request["caller"]["type"]) == ("running", "rest")
+
+    agent.restart(kill=True)
+    decide(agent, request)
+
+    ended(agent.api, started["id"])
+    assert agent.api.get(f"/invocations/{started['id']}")["result"]["published"] is True
+    assert len(valve.drained()) == 1
+
+
 def test_waiting_holds_no_slot(agent, valve):
     agent.configure(limits={"max_runs_per_pipeline": 1})
     pipeline = agent.pipeline(call_tool(valve, CLOSE, when="event == 'leak'"))
@@ -198,8 +211,7 @@ def test_a_bad_policy_is_named(agent, valve, approval):
 
 def test_the_valve_example(agent):
     example = json.loads((Path(__file__).parents[2] / "examples/valve.json").read_text())
-    agent.api.post("/tools", example["tools"][0])
-    agent.api.post("/pipelines", example["pipelines"][0])
+    agent.api.post("/import", example)
     pipeline = Pipeline(agent.client, example["pipelines"][0])
     commands = agent.client.subscribe_json("plant/valves/7")
     leak = {"topic": "$evt/plant/7/leak", "event": {"litres_per_minute": 40}}

@@ -9,7 +9,7 @@ use super::{Exchange, Reply, Response, Route, route};
 use crate::catalog::Refusal;
 use crate::cluster::Question;
 use crate::host::{Message, Provenance, Standing};
-use crate::run::Requester;
+use crate::run::{Inquiry, MAX_WAIT, Requester};
 use crate::tool::{self, Call, Caller, Instance, invocations};
 use crate::{data, definition, outbox};
 
@@ -62,7 +62,19 @@ async fn poll(Exchange { engine, params, .. }: Exchange) -> Reply {
     let not_found = || Refusal::NotFound("Invocation not found".into());
     let id = params[0].parse().map_err(|_| not_found())?;
     let reports = engine.cluster.ask_all(&engine, Question::PollInvocation(id)).await?;
-    answer(reports.iter().find(|report| report.is_object()).ok_or_else(not_found)?)
+    if let Some(report) = reports.iter().find(|report| report.is_object()) {
+        return answer(report);
+    }
+    // A call outlasts a restart as a run: in the history, or waiting for approval.
+    let run = Inquiry::Show { iid: id, patience: MAX_WAIT }.ask_holder(&engine).await?;
+    let run = run.filter(|run| run["tool"].is_string()).ok_or_else(not_found)?;
+    let mut report = match run["status"].as_str() {
+        Some("running" | "waiting") => json!({"status": "running"}),
+        Some("completed") => run["steps"][0]["output"].clone(),
+        _ => json!({"status": "error", "reason": run["reason"], "code": run["code"]}),
+    };
+    report["id"] = json!(id);
+    answer(&report)
 }
 
 fn is_running(report: &Value) -> bool {

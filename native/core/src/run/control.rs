@@ -19,7 +19,7 @@ use crate::fault::{Code, Fault};
 use crate::pipeline::Pipeline;
 use crate::{clock, data};
 
-/// Within what a peer waits for an answer.
+/// Within what a REST request, and a question to a peer, may take.
 pub const MAX_WAIT: Duration = Duration::from_millis(3500);
 /// How long a bulk retry waits for room in the queue.
 const FULL_PAUSE: Duration = Duration::from_secs(1);
@@ -118,7 +118,7 @@ impl Runs {
         patience: Duration,
     ) -> Result<Recorded, Fault> {
         if !patience.is_zero() {
-            let _ = tokio::time::timeout(patience.min(MAX_WAIT), log.ended()).await;
+            let _ = tokio::time::timeout(patience, log.ended()).await;
         }
         let mut stored = None;
         loop {

@@ -1,13 +1,14 @@
 //! What REST asks of a node about its runs and approvals.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use super::control::MAX_WAIT;
 use super::history::{self, Filter, Mask, Recorded};
 use super::log::Log;
 use super::record::{Record, Seed};
@@ -48,8 +49,12 @@ impl Inquiry {
         }
     }
 
-    pub async fn answer(self, engine: &Arc<Engine>) -> Result<Value, Fault> {
+    pub async fn answer(mut self, engine: &Arc<Engine>) -> Result<Value, Fault> {
+        let began = Instant::now();
         engine.runs.await_recovery().await;
+        if let Self::Show { patience, .. } = &mut self {
+            *patience = MAX_WAIT.min(*patience).saturating_sub(began.elapsed());
+        }
         match self.carry_out(engine).await {
             Ok(answer) => Ok(answer),
             Err(Refusal::Failed(fault)) => Err(fault),

@@ -10,9 +10,8 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Outcome, outcome_to_json};
+use crate::run::MAX_WAIT;
 
-/// Within what a REST request, and a question to a peer, may take.
-const MAX_WAIT: Duration = Duration::from_millis(3500);
 const KEPT_FOR: Duration = Duration::from_secs(600);
 /// The most outcomes that are kept after their calls have ended.
 const MAX_ENDED: usize = 100;

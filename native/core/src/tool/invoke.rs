@@ -28,13 +28,13 @@ pub struct Call<'a> {
 }
 
 pub async fn invoke(instance: &Instance, call: Call<'_>, args: Value) -> Outcome {
+    if let Some(outcome) = rehearse(instance, call.caller, &args) {
+        return check_arguments(instance, &args).and(outcome);
+    }
     let Some(place) = &call.place else {
         return Box::pin(direct::call(instance, &call, args)).await;
     };
     let mut cleared = check_arguments(instance, &args);
-    if let Some(outcome) = rehearse(instance, call.caller, &args) {
-        return cleared.and(outcome);
-    }
     if cleared.is_ok() {
         cleared = approval::obtain(instance, &call, place, &args).await;
     }

@@ -118,6 +118,29 @@ fn a_damaged_run_is_not_handed_out_and_spares_the_others() {
     assert!(payload_of(&reopened, 1).is_some() && payload_of(&reopened, 2).is_none());
 }
 
+/// `cargo test --release -p emqx-agent-core a_million -- --ignored --nocapture`
+#[test]
+#[ignore = "a measurement"]
+fn a_million_runs() {
+    let ((folder, mut archive), limits) = (new_archive(), settings::History::default());
+    let timed = |what: &str, work: &mut dyn FnMut()| {
+        let began = std::time::Instant::now();
+        work();
+        println!("{what}: {:?}", began.elapsed());
+    };
+    timed("encoding and writing", &mut || {
+        for block in 0..1000 {
+            let block = runs(block * 1000..(block + 1) * 1000, Status::Completed, "{}");
+            archive.write(block, &limits, NOW).unwrap();
+        }
+    });
+    println!("on disk: {} bytes", bytes_in(folder.path()));
+    let (view, all) = (view(&archive), Filter::of(0..u128::MAX));
+    timed("the newest page", &mut || assert_eq!(view.page(&all, 100).unwrap().len(), 100));
+    let oldest = Filter { trace_id: Some("trace-0".into()), ..all.clone() };
+    timed("reading every card", &mut || assert_eq!(view.page(&oldest, 100).unwrap().len(), 1));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 24, ..crate::data::seeded() })]
 

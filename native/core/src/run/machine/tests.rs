@@ -189,6 +189,28 @@ proptest! {
     #![proptest_config(crate::data::seeded())]
 
     #[test]
+    fn retries_finish_each_step_exactly_once(
+        mut moves in prop::collection::vec((any::<prop::sample::Index>(), any::<bool>()), 0..40),
+    ) {
+        let both = json!({"id": "both", "type": "parallel", "branches": [[call("a"), call("b")], [call("c")]]});
+        let each = json!({"id": "each", "type": "foreach", "items": "$.event", "steps": [both, call("d")],
+                          "concurrency": 2, "result_path": "$.all"});
+        let mut bench = Bench::new(json!({"steps": [call("first"), each, call("last")]}), json!([1, 2, 3]));
+        let mut finished = std::collections::HashSet::new();
+        while bench.run.ending != Some(Ok(())) {
+            if bench.run.ending.is_some() {
+                bench.handle(Record::Retried { by: "admin".into() });
+            }
+            let (nth, fails) = moves.pop().map_or((0, false), |(nth, fails)| (nth.index(bench.open.len()), fails));
+            prop_assert!(!finished.contains(&bench.open[nth].0));
+            finished.extend((!fails).then(|| bench.open[nth].0.clone()));
+            bench.finish(nth, if fails { failed() } else { ok(json!(1)) });
+        }
+        prop_assert_eq!(finished.len(), 2 + 3 * 4);
+        prop_assert!(bench.value("all").as_array().unwrap().iter().all(|item| item.as_object().unwrap().len() == 4));
+    }
+
+    #[test]
     fn foreach_keeps_item_order_and_its_concurrency(
         skipped in prop::collection::vec(any::<bool>(), 0..12),
         concurrency in 1..5usize,
