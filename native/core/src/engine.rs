@@ -22,6 +22,7 @@ use crate::settings::Settings;
 use crate::tool::Instance;
 use crate::tool::approval::Approvals;
 use crate::tool::invocations::Invocations;
+use crate::tool::replies::Replies;
 use crate::{Start, http};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
@@ -38,11 +39,14 @@ pub struct Engine {
     pub watches: Watches,
     pub sessions: Sessions,
     pub models: Models,
+    pub replies: Replies,
+    /// Shared, so that its connections are pooled.
+    pub http: reqwest::Client,
     pub invocations: Invocations,
     pub cluster: Cluster,
     pub reporter: Reporter,
     pub overload: OverloadAlarm,
-    settings: ArcSwap<Settings>,
+    settings: Arc<ArcSwap<Settings>>,
     runtime: Handle,
     /// What the clients' requests on `$cap` and `$sess` hold.
     request_bytes: Arc<AtomicU64>,
@@ -83,12 +87,14 @@ impl Engine {
             approvals: Approvals::default(),
             watches: Watches::default(),
             sessions: Sessions::default(),
+            models: Models::new(http.clone()),
+            replies: Replies::default(),
+            http,
             invocations: Invocations::default(),
-            models: Models::new(http),
             cluster: Cluster::new(node.into(), host.clone()),
             reporter: Reporter::new(host.clone()),
             overload: OverloadAlarm::default(),
-            settings: ArcSwap::from_pointee(settings),
+            settings: ArcSwap::from_pointee(settings).into(),
             request_bytes: Arc::default(),
             host,
             runtime,
@@ -120,6 +126,11 @@ impl Engine {
 
     pub fn settings(&self) -> Arc<Settings> {
         self.settings.load_full()
+    }
+
+    /// For what the engine holds, and so cannot hold the engine.
+    pub fn live_settings(&self) -> Arc<ArcSwap<Settings>> {
+        self.settings.clone()
     }
 
     pub fn configure(&self, settings: Settings) {

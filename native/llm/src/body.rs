@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use crate::corrections::Quirks;
 use crate::transcript::{Content, Turn};
-use crate::{Image, Request, ToolSpec, schema};
+use crate::{Image, ImageSource, Request, ToolSpec, schema};
 
 /// What `extra` cannot set. Only one choice is read, so `n` would pay for answers that nobody sees.
 const RESERVED: [&str; 8] =
@@ -61,11 +61,15 @@ impl Body {
         }
     }
 
-    pub fn data_uri(&mut self, image: &Image) -> &mut Self {
-        self.value(&format!("data:{};base64,", mime_type(image)))
-            .reopen("\"")
-            .raw(&image.base64)
-            .raw("\"")
+    /// Appends the image's URL or data URI.
+    pub fn image_url(&mut self, image: &Image) -> &mut Self {
+        match &image.source {
+            ImageSource::Inline { mime_type, base64 } => {
+                let opening = format!("data:{};base64,", media_type(mime_type));
+                self.value(&opening).reopen("\"").raw(base64).raw("\"")
+            }
+            ImageSource::Url(url) => self.value(url),
+        }
     }
 
     /// Takes back the `closing` that was just written.
@@ -157,14 +161,14 @@ impl Body {
 }
 
 /// Cameras often say `image/jpg`, which providers refuse.
-pub fn mime_type(image: &Image) -> &str {
-    if image.mime_type == "image/jpg" { "image/jpeg" } else { &image.mime_type }
+pub fn media_type(mime_type: &str) -> &str {
+    if mime_type == "image/jpg" { "image/jpeg" } else { mime_type }
 }
 
 fn capacity(request: &Request, turns: &[Turn]) -> usize {
     const SYNTAX: usize = 192;
     let text = |text: &str| SYNTAX + text.len() + text.len() / 4;
-    let image = |image: &Image| text(&image.id) + image.base64.len();
+    let image = |image: &Image| text(&image.id) + image.bytes();
     let content =
         |content: &Content| text(content.text) + content.images.iter().map(image).sum::<usize>();
     let turns = turns.iter().map(|turn| match turn {
@@ -193,11 +197,7 @@ mod tests {
 
     #[test]
     fn the_buffer_that_holds_an_image_never_grows() {
-        let images = [Image {
-            id: ".photo".into(),
-            mime_type: "image/png".into(),
-            base64: "A".repeat(500_000).into(),
-        }];
+        let images = [Image::inline(".photo", "image/png", "A".repeat(500_000))];
         let turns = [Turn::User(Content { text: r#"{"photo":"Image .photo"}"#, images: &images })];
         let options = &Options { max_tokens: Some(2048), ..Options::default() };
         let request = Request {

@@ -31,5 +31,5 @@ mod usage;
 pub use client::Client;
 pub use estimate::estimate_tokens;
 pub use failure::{Failure, FailureKind};
-pub use message::{Echo, Image, Message, Reply, Stop, ToolCall, Usage};
+pub use message::{Echo, Image, ImageSource, Message, Reply, Stop, ToolCall, Usage};
 pub use request::{Dialect, Options, Provider, ProviderKind, Request, ToolChoice, ToolSpec};

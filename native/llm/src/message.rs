@@ -28,9 +28,38 @@ pub enum Message {
 pub struct Image {
     /// The name by which the message's text refers to the image, such as `.photo`.
     pub id: String,
-    pub mime_type: String,
-    /// Only characters of the standard base64 alphabet, so it needs no escaping in JSON.
-    pub base64: Arc<str>,
+    pub source: ImageSource,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ImageSource {
+    Inline {
+        mime_type: String,
+        /// Needs no escaping in JSON. It is a `String` so that sharing it takes no copy.
+        base64: Arc<String>,
+    },
+    /// The provider downloads it.
+    Url(String),
+}
+
+impl Image {
+    pub fn inline(id: &str, mime_type: &str, base64: String) -> Self {
+        let source = ImageSource::Inline { mime_type: mime_type.into(), base64: base64.into() };
+        Self { id: id.into(), source }
+    }
+
+    pub fn at_url(id: &str, url: &str) -> Self {
+        Self { id: id.into(), source: ImageSource::Url(url.into()) }
+    }
+
+    /// The length of its data or its URL.
+    pub fn bytes(&self) -> usize {
+        match &self.source {
+            ImageSource::Inline { base64, .. } => base64.len(),
+            ImageSource::Url(url) => url.len(),
+        }
+    }
 }
 
 /// One complete answer of a model.

@@ -16,6 +16,7 @@ pub struct Reader<'a, A> {
     adapter: A,
     pub draft: Draft<'a>,
     framing: Framing,
+    error_line: ErrorLine,
     received_bytes: usize,
     /// The start of the body, until an event shows that it is not some error page.
     opening: Option<Vec<u8>>,
@@ -28,6 +29,39 @@ enum Framing {
     Events(SseDecoder),
 }
 
+/// Watches for a line such as `error: {…}`, by which some servers report a failure. It is no field
+/// of server-sent events, so their decoder skips it.
+#[derive(Default)]
+struct ErrorLine {
+    /// The current line, as long as it can be one.
+    text: Vec<u8>,
+    is_ruled_out: bool,
+}
+
+impl ErrorLine {
+    const FIELD: &[u8] = b"error:";
+
+    /// `piece` holds no line break but at its end.
+    fn watch(&mut self, piece: &[u8]) -> Result<(), Failure> {
+        let awaited = Self::FIELD.iter().skip(self.text.len());
+        self.is_ruled_out |= awaited.zip(piece).any(|(awaited, byte)| awaited != byte);
+        if !self.is_ruled_out {
+            self.text.extend(piece.iter().take(limits::ERROR_BYTES - self.text.len()));
+        }
+        if piece.last().is_some_and(is_line_break) {
+            let Self { text, .. } = mem::take(self);
+            if let Some(report) = text.strip_prefix(Self::FIELD) {
+                return Err(classify::in_reply(String::from_utf8_lossy(report).trim()));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_line_break(byte: &u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
+}
+
 impl<'a, A: Adapter> Reader<'a, A> {
     pub fn new(on_text: &'a mut (dyn FnMut(&str) + Send)) -> Self {
         let draft = Draft::new(on_text);
@@ -35,6 +69,7 @@ impl<'a, A: Adapter> Reader<'a, A> {
             adapter: A::default(),
             draft,
             framing: Framing::Undecided,
+            error_line: ErrorLine::default(),
             received_bytes: 0,
             opening: Some(Vec::new()),
         }
@@ -92,7 +127,17 @@ impl<'a, A: Adapter> Reader<'a, A> {
         self.draft.finish(self.adapter.finish(), provider, request)
     }
 
-    fn read_events(&mut self, mut bytes: &[u8], is_last: bool) -> Result<(), Failure> {
+    fn read_events(&mut self, bytes: &[u8], is_last: bool) -> Result<(), Failure> {
+        for piece in bytes.split_inclusive(is_line_break) {
+            if !self.draft.closed {
+                self.error_line.watch(piece)?;
+                self.decode(piece, is_last)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn decode(&mut self, mut bytes: &[u8], is_last: bool) -> Result<(), Failure> {
         while !self.draft.closed
             && let Framing::Events(decoder) = &mut self.framing
             && let Some(event) = decoder.next(&mut bytes)

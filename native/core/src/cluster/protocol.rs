@@ -18,6 +18,7 @@ use crate::model::budget::Hold;
 use crate::run::{Inquiry, Watch, watch};
 use crate::session::{Frame, Input};
 use crate::status::{self, Subject};
+use crate::tool::replies::Reply;
 
 const VERSION: u8 = 1;
 
@@ -53,6 +54,7 @@ pub enum Envelope {
         name: Arc<str>,
         message: Box<Message>,
     },
+    Reply(Reply),
 }
 
 /// Something that one node does, for itself or for a peer.
@@ -144,6 +146,7 @@ pub fn receive(engine: &Arc<Engine>, peer: &str, message: &[u8]) {
         Envelope::Watch(watch) => engine.watches.insert(watch),
         Envelope::Unwatch(name) => engine.watches.remove(&name),
         Envelope::Watched { iid, name, message } => watch::deliver(engine, iid, &name, &message),
+        Envelope::Reply(reply) => engine.replies.deliver(reply),
         Envelope::ToTicket { number, frame } => engine.sessions.to_ticket(number, frame),
     }
 }

@@ -144,7 +144,7 @@ fn repair(document: &mut Value, path: &serde_path_to_error::Path) -> Option<()> 
 }
 
 /// serde_json would read such an object as something else; see [`emqx_agent_json`].
-fn has_private_key(value: &Value) -> bool {
+pub fn has_private_key(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.iter().any(has_private_key),
         Value::Object(fields) => fields

@@ -199,7 +199,7 @@ fn read_response(call_id: String, mut response: Value) -> Result<Message, Invali
     let images = images.collect::<Option<_>>().ok_or_else(|| {
         Invalid::field(
             "response.attachments",
-            "each must be an image, with its mime_type and base64 data",
+            "each must be an image, with its mime_type and base64 data, or an http or https url",
         )
     })?;
     let shown = response.get("result").filter(|_| response["status"] == "ok").unwrap_or(&response);

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Call, Caller, Instance, Outcome, Output, direct, outcome_to_json};
+use super::{
+    Call, Caller, Instance, Outcome, Output, REPLY_PREFIX, direct, outcome_to_json, replies,
+};
 use crate::definition::Document;
 use crate::engine::Engine;
 use crate::fault::{Code, Fault, excerpt};
@@ -92,8 +94,14 @@ impl Sender {
     }
 }
 
-/// Takes an operator's message under `$cap`. Each request gets exactly one response.
+/// Takes a message under `$cap`: an answer to a `message__request`, or an operator's request, which
+/// gets exactly one response.
 pub fn accept(engine: &Arc<Engine>, message: Message) -> Verdict {
+    if let Some(token) = message.topic.strip_prefix(REPLY_PREFIX).filter(|rest| !rest.contains('/'))
+    {
+        replies::accept(engine, token, &message);
+        return Verdict::Taken;
+    }
     let Some(Address { type_name, id, .. }) = Address::of_request(&message.topic) else {
         return Verdict::Ignored;
     };

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use emqx_agent_llm::Image;
 use serde_json::{Value, json};
 
 use super::{Caller, Instance, Outcome, Output, Reach, approval, cap, direct};
@@ -84,7 +85,7 @@ pub(super) async fn execute(instance: &Instance, call: &Call<'_>, args: Value) -
         call.engine.runs.begin_effect(log, spot).await?;
     }
 
-    let limits = [common.timeout_ms.map(u64::from), call.timeout_ms];
+    let limits = [tool.timeout_ms(common.timeout_ms.map(u64::from), &args), call.timeout_ms];
     let timeout_ms = limits.into_iter().flatten().min().unwrap_or(DEFAULT_TIMEOUT_MS);
     let output = tokio::time::timeout(Duration::from_millis(timeout_ms), tool.call(call, args))
         .await
@@ -98,14 +99,18 @@ pub(super) async fn execute(instance: &Instance, call: &Call<'_>, args: Value) -
 
 fn check_size(output: &Output, max_bytes: u64) -> Result<(), Fault> {
     let extent = data::measure(&output.result);
-    let image_bytes: usize = output.attachments.iter().map(|image| image.base64.len()).sum();
+    let image_bytes: usize = output.attachments.iter().map(Image::bytes).sum();
     if extent.bytes + image_bytes as u64 > max_bytes {
-        return Err(Code::ResultTooLarge
-            .because(format!("the result is over limits.max_result_bytes ({max_bytes})")));
+        return Err(too_large(max_bytes));
     }
     if extent.depth > MAX_RESULT_DEPTH {
         return Err(Code::NestingTooDeep
             .because(format!("the result is nested over {MAX_RESULT_DEPTH} levels deep")));
     }
     Ok(())
+}
+
+pub(super) fn too_large(max_bytes: u64) -> Fault {
+    Code::ResultTooLarge
+        .because(format!("the result is over limits.max_result_bytes ({max_bytes})"))
 }

@@ -1,17 +1,25 @@
 //! Tools: narrowly scoped actions. A type is one module with one configuration struct, named once
 //! in [`TYPES`]. Every caller reaches a tool through [`invoke`].
 
+mod answer;
 pub mod approval;
 mod caller;
 pub mod cap;
 pub mod direct;
+mod http;
+mod image_fetch;
 pub mod invocations;
 mod invoke;
+mod mcp;
 mod meta;
+mod outgoing;
 mod postgresql;
 mod publish;
+pub mod replies;
+mod request;
 mod stream;
 mod topic_prefix;
+mod web;
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -24,6 +32,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 pub use caller::Caller;
+use invoke::too_large;
 pub use invoke::{Call, invoke};
 pub use meta::is_meta;
 
@@ -37,6 +46,10 @@ use crate::fault::Fault;
 
 const TYPES: &[Variant<Box<dyn Tool>>] = &[
     Variant::of::<publish::Publish>(),
+    Variant::of::<request::Request>(),
+    Variant::of::<http::Http>(),
+    Variant::of::<image_fetch::ImageFetch>(),
+    Variant::of::<mcp::Mcp>(),
     Variant::of::<postgresql::PostgresqlQuery>(),
     Variant::of::<stream::StreamWrite>(),
     Variant::of::<stream::StreamRead>(),
@@ -89,6 +102,11 @@ pub trait Tool: Send + Sync {
     /// and is dropped when it runs out of time.
     async fn status(&self, _engine: &Engine) -> Result<(), String> {
         Ok(())
+    }
+
+    /// The tool's own limit on this call, given its `timeout_ms`. The caller's applies too.
+    fn timeout_ms(&self, configured: Option<u64>, _args: &Value) -> Option<u64> {
+        configured
     }
 
     /// Is dropped when it runs out of time.

@@ -8,11 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::topic_prefix::TopicPrefix;
-use super::{Call, Output, Reach, Tool};
-use crate::data::{self, Schema};
+use super::{Call, Output, Reach, Tool, outgoing};
+use crate::data::Schema;
 use crate::definition::{Config, Invalid, SchemaSource};
 use crate::fault::Fault;
-use crate::host::{Properties, Publication};
 
 /// Publishes an MQTT message under a fixed topic prefix.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -33,19 +32,8 @@ impl Config<Box<dyn Tool>> for Publish {
     const TYPE: &'static str = "message__publish";
 
     fn build(&mut self) -> Result<Box<dyn Tool>, Invalid> {
-        let payload = SchemaSource::read(self.payload_schema.as_ref(), "payload_schema")?
-            .unwrap_or_else(
-                || json!({"description": "Any JSON value. A string is sent as plain text."}),
-            );
-        let arguments = json!({
-            "type": "object",
-            "properties": {
-                "topic": {"type": "string", "description": "The rest of the topic, after the prefix."},
-                "payload": Schema::nest(payload, "/properties/payload"),
-                "qos": {"type": "integer", "enum": [0, 1, 2]},
-            },
-            "required": ["topic", "payload"],
-        });
+        let payload = SchemaSource::read(self.payload_schema.as_ref(), "payload_schema")?;
+        let arguments = outgoing::arguments(payload);
         let arguments = Arc::new(
             Schema::compile(&arguments).map_err(|invalid| invalid.within("payload_schema"))?,
         );
@@ -67,18 +55,9 @@ impl Tool for Publisher {
         Reach::Acts
     }
 
-    async fn call(&self, call: &Call<'_>, mut args: Value) -> Result<Output, Fault> {
-        let topic = self.prefix.apply(args["topic"].as_str().unwrap_or_default())?;
-        let result = json!({"published": true, "topic": topic});
-        let user = vec![("Idempotency-Key".to_owned(), call.idempotency_key.clone())];
-        let publication = Publication {
-            topic,
-            payload: data::into_payload(args["payload"].take()),
-            qos: args["qos"].as_f64().unwrap_or(0.0) as u8,
-            properties: Properties { user, ..Properties::default() },
-            provenance: Some(call.caller.provenance),
-            lane: call.caller.lane,
-        };
+    async fn call(&self, call: &Call<'_>, args: Value) -> Result<Output, Fault> {
+        let publication = outgoing::publication(&self.prefix, call, args)?;
+        let result = json!({"published": true, "topic": publication.topic});
         call.engine.outbox.publish(publication).await?;
         Ok(result.into())
     }

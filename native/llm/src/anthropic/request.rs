@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::Block;
-use crate::body::{Body, Settings, mime_type};
+use crate::body::{Body, Settings, media_type};
 use crate::corrections::Quirks;
 use crate::transcript::{Answer, Call, Content, Turn};
-use crate::{Image, Request, ToolChoice};
+use crate::{Image, ImageSource, Request, ToolChoice};
 
 /// The API requires a limit, and every model accepts this one.
 const DEFAULT_MAX_TOKENS: u32 = 4096;
@@ -101,8 +101,15 @@ fn never_blank(content: Content) -> Content {
 }
 
 fn write_image(body: &mut Body, image: &Image) {
-    body.next(r#"{"type":"image","source":{"type":"base64""#).field("media_type", mime_type(image));
-    body.next(r#""data":""#).raw(&image.base64).raw(r#""}}"#);
+    body.next(r#"{"type":"image","source":{"#);
+    match &image.source {
+        ImageSource::Inline { mime_type, base64 } => {
+            body.field("type", "base64").field("media_type", media_type(mime_type));
+            body.next(r#""data":""#).raw(base64).raw("\"")
+        }
+        ImageSource::Url(url) => body.field("type", "url").field("url", url),
+    };
+    body.raw("}}");
 }
 
 fn write_answer(body: &mut Body, answer: &Answer) {

@@ -86,7 +86,7 @@ fn write_user(body: &mut Body, said: &[Content], follows_results: bool, quirks: 
 }
 
 fn write_image(body: &mut Body, image: &Image) {
-    body.next(r#"{"type":"image_url","image_url":{"url":"#).data_uri(image).raw("}}");
+    body.next(r#"{"type":"image_url","image_url":{"url":"#).image_url(image).raw("}}");
 }
 
 fn write_answer(body: &mut Body, answer: &Answer, quirks: Quirks) {

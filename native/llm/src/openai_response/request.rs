@@ -50,7 +50,7 @@ fn settings(options: &Options) -> Settings {
 }
 
 fn write_image(body: &mut Body, image: &Image) {
-    body.next(r#"{"type":"input_image","detail":"auto","image_url":"#).data_uri(image).raw("}");
+    body.next(r#"{"type":"input_image","detail":"auto","image_url":"#).image_url(image).raw("}");
 }
 
 fn write_answer(body: &mut Body, answer: &Answer) {

@@ -288,3 +288,18 @@ fn lines_replies_calls_and_responses_are_bounded() {
     );
     assert!(refusal(&mut std::iter::repeat(&call[..])).contains("256 tool calls"));
 }
+
+#[test]
+fn an_error_line_fails_the_reply_wherever_the_body_is_split() {
+    let text = json!({"choices": [{"delta": {"content": "error: none"}}]});
+    let said = format!("data: {text}\n\n");
+    for ending in ["", "\n\ndata: [DONE]\n\n"] {
+        let body = format!("{said}error: {}{ending}", json!({"message": "the slot is gone"}));
+        for size in 1..body.len() {
+            let failure = read(ProviderKind::Openai, body.as_bytes().chunks(size)).unwrap_err();
+            assert!(failure.to_string().contains("the slot is gone"), "{failure}");
+        }
+    }
+    let body = format!("{said}errors: 0\n\ndata: [DONE]\n\n");
+    assert_eq!(read(ProviderKind::Openai, body.as_bytes().chunks(1)).unwrap().text, "error: none");
+}

@@ -85,9 +85,24 @@ async fn reasoning_and_unusual_ids_go_only_to_their_origin() {
 }
 
 #[tokio::test]
+async fn an_image_at_a_url_is_left_for_the_provider_to_download() {
+    let url = "https://photos.example.com/a.png";
+    let expected = [
+        ("/messages/0/content/2", json!({"type": "image_url", "image_url": {"url": url}})),
+        ("/input/0/content/2", json!({"type": "input_image", "detail": "auto", "image_url": url})),
+        ("/messages/0/content/2", json!({"type": "image", "source": {"type": "url", "url": url}})),
+    ];
+    for (kind, (place, part)) in KINDS.into_iter().zip(expected) {
+        let mut talk = Talk::with(kind).await;
+        let images = vec![Image::at_url(".url", url)];
+        talk.messages = vec![Message::User { text: "look".into(), images }];
+        assert_eq!(talk.request().await.pointer(place), Some(&part));
+    }
+}
+
+#[tokio::test]
 async fn images_go_as_image_parts() {
-    let image =
-        |id: &str| Image { id: id.into(), mime_type: "image/jpg".into(), base64: "QUJD".into() };
+    let image = |id: &str| Image::inline(id, "image/jpg", "QUJD".into());
     let uri = "data:image/jpeg;base64,QUJD";
     let expected = [
         (
@@ -165,11 +180,7 @@ async fn every_call_has_one_result_and_a_failure_says_so() {
 #[test]
 fn an_image_is_estimated_whatever_its_size() {
     let with_image = |bytes| {
-        let image = Image {
-            id: ".".into(),
-            mime_type: "image/png".into(),
-            base64: "A".repeat(bytes).into(),
-        };
+        let image = Image::inline(".", "image/png", "A".repeat(bytes));
         Message::User { text: "".into(), images: vec![image] }.estimated_tokens()
     };
     assert_eq!(with_image(4), with_image(500_000));

@@ -1,7 +1,6 @@
 //! One session with the server.
 
 mod execute;
-mod files;
 mod plan;
 mod server;
 mod socket;

@@ -11,9 +11,9 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
+use super::Connection;
 use super::socket::{Allowance, Route};
 use super::tls::Tls;
-use super::{Connection, files};
 use crate::error::explain;
 use crate::{Config, Error, ErrorKind};
 
@@ -74,7 +74,7 @@ impl Server {
         let (server, host_name) = (Arc::clone(self), host.to_owned());
         let read_files = move || -> Result<_, String> {
             let Config { password, ssl, .. } = &server.config;
-            Ok((files::secret(password)?, Tls::load(ssl, &host_name)?))
+            Ok((emqx_agent_files::secret("password", password)?, Tls::load(ssl, &host_name)?))
         };
         let (password, tls) = tokio::task::spawn_blocking(read_files).await??;
 

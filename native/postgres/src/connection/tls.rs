@@ -14,7 +14,6 @@ use rustls::{
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::files;
 use super::socket::Socket;
 use crate::{Ssl, Verify};
 
@@ -63,13 +62,13 @@ fn provider() -> CryptoProvider {
 
 fn certificates(field: &str, path: &str) -> Result<Vec<CertificateDer<'static>>, String> {
     let found: Result<Vec<_>, _> =
-        CertificateDer::pem_slice_iter(&files::read(field, path)?).collect();
+        CertificateDer::pem_slice_iter(&emqx_agent_files::read(field, path)?).collect();
     let found = found.ok().filter(|found| !found.is_empty());
     found.ok_or_else(|| format!("`{field}` holds no PEM certificate"))
 }
 
 fn identity(ssl: &Ssl, provider: &CryptoProvider) -> Result<SingleCertAndKey, String> {
-    let key = PrivateKeyDer::from_pem_slice(&files::read("ssl.keyfile", &ssl.keyfile)?)
+    let key = PrivateKeyDer::from_pem_slice(&emqx_agent_files::read("ssl.keyfile", &ssl.keyfile)?)
         .ok()
         .and_then(|key| provider.key_provider.load_private_key(key).ok())
         .ok_or("`ssl.keyfile` holds no unencrypted PEM key of a supported kind")?;

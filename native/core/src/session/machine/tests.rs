@@ -193,7 +193,7 @@ fn compaction_in_mid_request_keeps_the_input_and_the_latest_round() {
 #[test]
 fn an_overflow_drops_old_images_before_anything_else() {
     let mut bench = Bench::new();
-    let image = Image { id: ".".into(), mime_type: "image/png".into(), base64: "AAAA".into() };
+    let image = Image::inline(".", "image/png", "AAAA".into());
     bench.ask(Request {
         input: Message::User { text: "look".into(), images: vec![image] },
         ..request(json!(1), false)

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// The text itself, or the content of the file that it refers to, less white space at its end.
-pub fn secret(text: &str) -> Result<Vec<u8>, String> {
+pub fn secret(field: &str, text: &str) -> Result<Vec<u8>, String> {
     match text.strip_prefix("file://") {
-        Some(path) => Ok(read("password", path)?.trim_ascii_end().to_vec()),
+        Some(path) => Ok(read(field, path)?.trim_ascii_end().to_vec()),
         None => Ok(text.into()),
     }
 }
