@@ -179,6 +179,7 @@ def test_tls_is_verified(agent, tmp_path):
 
     assert "certificate" in agent.tool("http", method="get", url=endpoint.url).call({})["reason"]
     assert "cannot read the file of `cacertfile`" in tool.call({})["reason"]
+    assert "cacertfile" in agent.api.get("/tools/statuses")[tool.ref]["error"]
     late.write_text("not a certificate")
     assert "holds no certificate" in tool.call({})["reason"]
     late.write_bytes(endpoint.ca_file.read_bytes())

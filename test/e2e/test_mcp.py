@@ -104,9 +104,11 @@ def test_the_tool_outlasts_a_late_start_and_a_restart_of_its_server(agent):
     assert down["code"] == "tool_unavailable"
     assert "cannot connect" in down["reason"]
     assert "made-up" not in down["reason"]
+    assert "cannot connect" in agent.api.get("/tools/statuses")[tool.ref]["error"]
     for _ in range(2):
         with McpServer(legacy=True, port=port):
             assert tool.call({"text": "a"})["result"] == "a"
+            assert agent.api.get("/tools/statuses")[tool.ref]["status"] == "running"
 
 
 @pytest.mark.parametrize(
