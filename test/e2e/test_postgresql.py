@@ -171,10 +171,10 @@ def test_a_read_only_tool_cannot_write(agent, postgres, connect, orders):
 
 def test_a_call_in_flight_outlives_changes_to_its_connection(agent, postgres, connect, orders):
     name = connect()
-    waits = f"(select count(*) from {orders}_go)"
+    waits = f"(select count(*) from {orders}_go) = 0"
     postgres.sql(
         f"create table {orders}_go (); create function {orders}_wait() returns int as $$ begin "
-        f"while {waits} = 0 loop perform pg_sleep(0.05); end loop; return 1; end $$ language plpgsql"
+        f"while {waits} loop perform pg_sleep(0.05); end loop; return 1; end $$ language plpgsql"
     )
     tool = query(agent, name, f"select {orders}_wait() as one")
     pipeline = agent.pipeline(call_tool(tool, {}, result_path="$.answer"))

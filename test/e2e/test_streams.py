@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from harness.emqx import Emqx
 from harness.agent import Agent
+from harness.emqx import Emqx
 from harness.model import says
 from harness.names import unique
 from harness.steps import llm_loop

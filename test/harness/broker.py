@@ -66,8 +66,13 @@ class Broker(ABC):
     def log(self) -> str:
         return self._log.read_text(errors="replace")
 
-    def start(self) -> None:
-        """Returns once the broker, and the agent in it, serve requests."""
+    @property
+    @abstractmethod
+    def journal_dir(self) -> Path: ...
+
+    def start(self, *, healthy: bool = True) -> None:
+        """Returns once the broker, and the agent in it, serve requests and, unless told otherwise,
+        are healthy."""
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
                 self._command(),
@@ -77,7 +82,7 @@ class Broker(ABC):
                 stdout=log,
                 stderr=log,
             )
-        self._await(self._is_ready, "the broker to start")
+        self._await(self._is_ready if healthy else self._is_serving, "the broker to start")
 
     def stop(self) -> None:
         """An orderly stop."""
@@ -111,6 +116,10 @@ class Broker(ABC):
         """Replaces the plugin's settings; what is left out takes its default."""
         self.core.put(f"/plugins/{self.plugin}/config", settings)
 
+    def alarms(self) -> set[str]:
+        """The names of the alarms that are raised."""
+        return {alarm["name"] for alarm in self.core.get("/alarms", activated="true")["data"]}
+
     def add_provider(
         self, kind: str, url: str, api_key: str, name: str | None = None, **fields: Json
     ) -> str:
@@ -126,6 +135,9 @@ class Broker(ABC):
         stream = {"name": name, "topic_filter": f"{name}/#", "is_lastvalue": last_value}
         self.core.post("/streams", stream | fields)
         return name
+
+    def _is_serving(self) -> bool:
+        return self.api.status("/providers") == 200
 
     def _environment(self) -> dict[str, str]:
         """EMQX reads `EMQX_…` variables as configuration, so the caller's are left out."""

@@ -47,8 +47,12 @@ class Emqx(Broker):
         assert self._installed, "no plugin is installed"
         return self._installed
 
-    def start(self) -> None:
-        super().start()
+    @property
+    def journal_dir(self) -> Path:
+        return self.data_dir / "emqx_agent/journal"
+
+    def start(self, *, healthy: bool = True) -> None:
+        super().start(healthy=healthy)
         if tarball := self._to_install:
             self._to_install = None
             self.install(tarball)
@@ -117,7 +121,7 @@ class Emqx(Broker):
         )
 
     def _plugin_is_healthy(self) -> bool:
-        if self.api.status("/providers") != 200:
+        if not self._is_serving():
             return False
         return bool(self.plugin_status().get("health_status", {}).get("status") == "ok")
 

@@ -1,6 +1,7 @@
 """A test's hold on a tool, a pipeline or a session, over MQTT."""
 
 import re
+from collections import Counter
 from functools import cached_property
 
 from harness.api import Json
@@ -69,6 +70,10 @@ class Pipeline:
     ) -> None:
         _ = self.events
         (by or self._client).publish(topic or self.topic, event, qos=qos)
+
+    def counts(self) -> Counter[str]:
+        """Its events and runs since the broker started, as `GET /status` has them."""
+        return Counter(self._client.broker.api.get("/status")["pipelines"].get(self.id, {}))
 
     def outcome(self, timeout: float = PATIENCE) -> Json:
         """The next `pipeline_completed` or `pipeline_failed`."""

@@ -76,6 +76,7 @@ class Client:
         will: Message | None = None,
     ) -> None:
         self.id = client_id or unique("client")
+        self.broker = broker
         self.disconnected = threading.Event()
         self._port = broker.mqtt_port if transport == "tcp" else broker.ws_port
         self._address = address

@@ -12,6 +12,10 @@ class Standalone(Broker):
         super().__init__()
         self._binary = binary or package.binary()
 
+    @property
+    def journal_dir(self) -> Path:
+        return self.data_dir / "agent/journal"
+
     def _command(self) -> list[str]:
         return [
             *(str(self._binary), "serve"),
@@ -25,4 +29,4 @@ class Standalone(Broker):
         return {"EMQX_API_CREDS": ":".join(CREDENTIALS)}
 
     def _is_ready(self) -> bool:
-        return self.api.status("/providers") == 200
+        return self._is_serving()

@@ -1,0 +1,196 @@
+"""What survives `kill -9`, a stop, and a journal that fails."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from harness.agent import Agent
+from harness.endpoint import Response
+from harness.model import calls, says
+from harness.steps import call_tool, llm_loop, publish
+from harness.wait import Gate, eventually
+
+OK = Response.json({"ok": True})
+QUOTA_EXCEEDED = 0x97
+
+
+class Service:
+    """An endpoint behind an `http` tool. It leaves its first `stalls` requests unanswered."""
+
+    def __init__(self, agent, *, stalls=0, method="post", **fields):
+        self.gate = Gate()
+        self.endpoint = agent.endpoint()
+        self.endpoint.script(*[Response.json({"ok": True}, gate=self.gate)] * stalls)
+        self.endpoint.always(OK)
+        self.requests = self.endpoint.requests
+        self.tool = agent.tool("http", method=method, url=self.endpoint.url, **fields)
+        self._argument = "query_args" if method == "get" else "body"
+
+    def step(self, value="$.event", **fields):
+        return call_tool(self.tool, {self._argument: value}, timeout_ms=300_000, **fields)
+
+
+@pytest.fixture
+def report(agent):
+    """Hears of a run's end, which a subscriber could miss while it reconnects."""
+    return Service(agent, idempotent=True)
+
+
+def key(request):
+    return request.headers["idempotency-key"]
+
+
+def test_every_acknowledged_event_ends_after_a_kill(agent, report):
+    agent.configure(limits={"max_runs_per_pipeline": 5})
+    lookup = Service(agent, stalls=5, method="get")
+    pipeline = agent.pipeline(lookup.step(), report.step())
+    for number in range(40):
+        assert agent.client.publish(pipeline.topic, {"n": number}, qos=1 + number % 2) < 0x80
+    lookup.requests.take(5)
+
+    agent.restart(kill=True)
+
+    assert sorted(request.json["n"] for request in report.requests.take(40)) == list(range(40))
+    eventually(lambda: pipeline.counts()["completed"] == 40, "the runs to end")
+    agent.restart(kill=True)
+    pipeline.run({"n": 40}, qos=1)
+    assert [request.json["n"] for request in report.requests.all[40:]] == [40]
+
+
+def test_a_write_that_was_cut_off_is_not_repeated(agent, report):
+    finished, cut_off = Service(agent), Service(agent, stalls=1)
+    steps = [finished.step(), cut_off.step(on_error="continue", result_path="$.write")]
+    agent.pipeline(*steps, report.step("$.write")).trigger({}, qos=1)
+    cut_off.requests.next()
+
+    agent.restart(kill=True)
+
+    assert report.requests.next().json["code"] == "outcome_unknown"
+    assert len(finished.requests.all) == len(cut_off.requests.all) == 1
+
+
+def test_an_idempotent_write_is_repeated_under_its_key(agent, report):
+    write = Service(agent, stalls=1, idempotent=True)
+    pipeline = agent.pipeline(write.step(), report.step())
+    pipeline.trigger({}, qos=1)
+    first = write.requests.next()
+
+    agent.restart(kill=True)
+
+    assert key(write.requests.next()) == key(first) != key(report.requests.next())
+    pipeline.trigger({}, qos=1)
+    assert key(write.requests.next()) != key(first)
+
+
+def test_each_publish_carries_a_key_of_its_own(agent, out):
+    agent.pipeline(publish(out, 1), publish(out, 2)).run({}, qos=1)
+
+    keys = {dict(m.properties["UserProperty"])["Idempotency-Key"] for m in out.messages.take(2)}
+    assert len(keys) == 2
+
+
+def test_a_models_finished_turns_and_calls_are_not_repeated(agent, model, report):
+    write = Service(agent)
+    model.script(calls(write.tool.function, {"body": 1}), says(Gate()), says("Written."))
+    pipeline = agent.pipeline(llm_loop(model, write.tool), report.step({"said": "$.answer"}))
+    pipeline.trigger({}, qos=1)
+    _, cut_off = model.prompts.take(2)
+
+    agent.restart(kill=True)
+
+    assert report.requests.next().json == {"said": "Written."}
+    assert [prompt.turns for prompt in model.prompts.all[2:]] == [cut_off.turns]
+    assert len(write.requests.all) == 1
+
+
+def test_a_resumed_run_keeps_its_version_of_the_pipeline(agent, report):
+    lookup = Service(agent, stalls=1, method="get")
+    pipeline = agent.pipeline(lookup.step(), report.step({"version": 1}))
+    pipeline.trigger({}, qos=1)
+    lookup.requests.next()
+    agent.api.put(pipeline.path, pipeline.definition | {"steps": [report.step({"version": 2})]})
+
+    agent.restart(kill=True)
+
+    assert report.requests.next().json == {"version": 1}
+
+
+def test_a_stop_journals_the_runs_of_qos_0_events(agent, report):
+    agent.configure(limits={"max_runs_per_pipeline": 2})
+    finished, lookup = Service(agent), Service(agent, stalls=2, method="get")
+    pipeline = agent.pipeline(finished.step(), lookup.step(), report.step())
+    for number in range(6):
+        pipeline.trigger({"n": number})
+    lookup.requests.take(2)
+    eventually(lambda: pipeline.counts()["waiting"] == 4, "the other events to wait")
+
+    agent.restart()
+
+    assert sorted(request.json["n"] for request in report.requests.take(6)) == list(range(6))
+    assert len(finished.requests.all) == 6
+
+
+@pytest.mark.parametrize("damaged", ["version", "*.jnl"])
+def test_a_damaged_journal_raises_an_alarm(host, damaged):
+    with host() as broker, Agent(broker) as agent:
+        lookup = Service(agent, stalls=3, method="get")
+        stuck, healthy = agent.pipeline(lookup.step()), agent.pipeline()
+        for number in range(3):
+            stuck.trigger({"n": number}, qos=1)
+        broker.kill()
+        (file,) = broker.journal_dir.glob(damaged)
+        with file.open("r+b") as stream:
+            stream.write(b"\x07" * 40)
+
+        broker.start(healthy=False)
+        agent.client.connect()
+
+        eventually(lambda: any("journal" in name for name in broker.alarms()), "the alarm")
+        assert healthy.run({"n": 0})["event"] == {"n": 0}
+        if "emqx_agent_journal_failed" in broker.alarms():
+            assert agent.client.publish(healthy.topic, {}, qos=1) == QUOTA_EXCEEDED
+            shutil.move(broker.journal_dir, broker.folder / "damaged")
+        eventually(lambda: agent.client.publish(healthy.topic, {}, qos=1) < 0x80, "a journal")
+
+
+@pytest.fixture
+def small_disk(host):
+    """A broker whose journal has a file system of 8 MB to itself."""
+    broker = host()
+    broker.journal_dir.mkdir(parents=True)
+    mount = ["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", broker.journal_dir]
+    if subprocess.run(mount, capture_output=True).returncode != 0:
+        broker.close()
+        pytest.skip("this user cannot mount a file system")
+    with broker:
+        yield broker
+        subprocess.run(["umount", "--lazy", broker.journal_dir], check=True)
+
+
+def test_a_full_disk_refuses_events_until_there_is_room(small_disk):
+    with Agent(small_disk) as agent:
+        agent.configure(limits={"max_runs_per_pipeline": 1})
+        report, lookup = Service(agent, idempotent=True), Service(agent, stalls=1, method="get")
+        pipeline = agent.pipeline(lookup.step({}), report.step({"n": "$.event.n"}))
+        ballast = small_disk.journal_dir / "ballast"
+        ballast.write_bytes(bytes(shutil.disk_usage(ballast.parent).free - 200_000))
+
+        def send(number):
+            event = {"n": number, "noise": os.urandom(20_000).hex()}
+            return agent.client.publish(pipeline.topic, event, qos=1)
+
+        codes = [send(number) for number in range(20)]
+        kept = {number for number, code in enumerate(codes) if code < 0x80}
+        assert (len(kept) > 1, codes[-1]) == (True, QUOTA_EXCEEDED)
+        eventually(lambda: "emqx_agent_journal_failed" in small_disk.alarms(), "the alarm")
+        assert agent.pipeline().run({"n": 0})["event"] == {"n": 0}
+
+        ballast.unlink()
+        eventually(lambda: "emqx_agent_journal_failed" not in small_disk.alarms(), "the all-clear")
+        assert send(20) < 0x80
+        lookup.gate.open()
+
+        reported = report.requests.until(lambda request: request.json["n"] == 20)
+        assert {request.json["n"] for request in reported} == kept | {20}

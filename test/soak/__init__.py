@@ -1,0 +1,1 @@
+"""Long trials of what is promised about crashes and overload."""
