@@ -139,7 +139,7 @@ def test_a_damaged_journal_raises_an_alarm(host, damaged):
         stuck, healthy = agent.pipeline(lookup.step()), agent.pipeline()
         for number in range(3):
             stuck.trigger({"n": number}, qos=1)
-        broker.kill()
+        broker.stop()
         (file,) = broker.journal_dir.glob(damaged)
         with file.open("r+b") as stream:
             stream.write(b"\x07" * 40)

@@ -2,10 +2,13 @@
 //!
 //! `logs` maps a run's id and a chunk number to a [`Chunk`]: the records that one commit added.
 //! `pipelines` maps a revision to that version of a pipeline, which a run keeps to its end.
+//!
+//! fjall silently drops all that follows a damaged place in its log. So that this is noticed, the
+//! number of syncs is kept twice: among the `pipelines`, and in a file of its own.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fjall::{Database, Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode};
@@ -19,6 +22,7 @@ use crate::run::record::Logged;
 use crate::state;
 
 const FORMAT: u8 = 1;
+const SYNCS: &str = "syncs";
 /// Small, since the memory counts against the broker and a large one is slow to reopen.
 const MEMTABLE_BYTES: u64 = 8 << 20;
 
@@ -26,6 +30,8 @@ const MEMTABLE_BYTES: u64 = 8 << 20;
 pub enum Error {
     #[error(transparent)]
     Disk(#[from] fjall::Error),
+    #[error(transparent)]
+    File(#[from] std::io::Error),
     #[error(transparent)]
     Encoding(#[from] postcard::Error),
 }
@@ -44,6 +50,8 @@ pub struct Store {
     logs: Keyspace,
     pipelines: Keyspace,
     stored_revisions: HashSet<Uuid>,
+    syncs: u64,
+    syncs_file: PathBuf,
 }
 
 impl Store {
@@ -56,17 +64,22 @@ impl Store {
         let options = || KeyspaceCreateOptions::default().max_memtable_size(MEMTABLE_BYTES);
         let (logs, pipelines) =
             (database.keyspace("logs", options)?, database.keyspace("pipelines", options)?);
-        Ok(Self { database, logs, pipelines, stored_revisions: HashSet::new() })
+        let syncs = pipelines.get(SYNCS)?.map_or(0, |bytes| count(&bytes));
+        let (stored_revisions, syncs_file) = (HashSet::new(), folder.join(SYNCS));
+        Ok(Self { database, logs, pipelines, stored_revisions, syncs, syncs_file })
+    }
+
+    /// Whether something that had reached the disk is gone. The next sync forgets this.
+    pub fn has_lost_writes(&self) -> bool {
+        std::fs::read(&self.syncs_file).is_ok_and(|bytes| count(&bytes) > self.syncs)
     }
 
     /// Fails if nothing can be written.
-    pub fn probe(&self) -> Result<(), Error> {
-        self.pipelines.remove(Uuid::nil().as_bytes())?;
-        self.sync()
-    }
-
-    pub fn sync(&self) -> Result<(), Error> {
-        Ok(self.database.persist(PersistMode::SyncData)?)
+    pub fn sync(&mut self) -> Result<(), Error> {
+        self.syncs += 1;
+        self.pipelines.insert(SYNCS, self.syncs.to_be_bytes())?;
+        self.database.persist(PersistMode::SyncData)?;
+        Ok(std::fs::write(&self.syncs_file, self.syncs.to_be_bytes())?)
     }
 
     /// Adds the new records of the `changed` logs and removes the `closed` ones, all or nothing.
@@ -171,13 +184,17 @@ impl Store {
     fn keep_only(&mut self, revisions: HashSet<Uuid>) -> Result<(), Error> {
         for item in self.pipelines.iter() {
             let key = item.key()?;
-            if !Uuid::from_slice(&key).is_ok_and(|revision| revisions.contains(&revision)) {
+            if Uuid::from_slice(&key).is_ok_and(|revision| !revisions.contains(&revision)) {
                 self.pipelines.remove(key)?;
             }
         }
         self.stored_revisions = revisions;
         Ok(())
     }
+}
+
+fn count(bytes: &[u8]) -> u64 {
+    bytes.try_into().map_or(0, u64::from_be_bytes)
 }
 
 fn key(iid: Uuid, chunk: u32) -> Vec<u8> {

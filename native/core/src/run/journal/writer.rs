@@ -64,7 +64,7 @@ impl Writer {
             let batch: Vec<_> = first.into_iter().chain(inbox.try_iter().take(MAX_BATCH)).collect();
             if is_abandoned || batch.iter().any(|request| matches!(request, Request::Stop)) {
                 self.commit(batch.into_iter().chain(inbox.try_iter()).collect());
-                self.attempt(|store| store.sync());
+                self.attempt(Store::sync);
                 return;
             }
             self.commit(batch);
@@ -117,7 +117,7 @@ impl Writer {
     fn do_chore(&mut self) {
         self.chore = None;
         if self.store.is_some() {
-            self.attempt(|store| store.sync());
+            self.attempt(Store::sync);
         } else if let Err(error) = self.open() {
             self.fail(&error);
         }
@@ -129,20 +129,24 @@ impl Writer {
             let (logs, unreadable) = store.recover()?;
             self.recovered.take().map(|recovered| recovered.send(logs));
             if unreadable > 0 {
-                let message = format!(
-                    "{unreadable} unfinished runs in {} cannot be read",
-                    self.folder.display()
-                );
-                self.host.alarm("emqx_agent_journal_damaged", Some(message));
+                self.report_damage(&format!("{unreadable} unfinished runs cannot be read"));
+            } else if store.has_lost_writes() {
+                self.report_damage("its end is gone, so runs may be lost or may repeat steps");
             }
         }
         // Opening can succeed on a disk that is still full.
-        store.probe()?;
+        store.sync()?;
         self.store = Some(store);
         if self.status.problem.lock().take().is_some() {
             self.host.alarm(ALARM, None);
         }
         Ok(())
+    }
+
+    fn report_damage(&self, loss: &str) {
+        let problem = format!("the journal in {} is damaged: {loss}", self.folder.display());
+        self.host.log(Level::Error, "journal_damaged", vec![("reason", problem.clone())]);
+        self.host.alarm("emqx_agent_journal_damaged", Some(problem));
     }
 
     /// After a failure the store refuses everything, so it is dropped and opened again later.
