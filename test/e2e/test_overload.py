@@ -1,12 +1,14 @@
 """Bounds on waiting work, and how what does not fit is refused."""
 
+import socket
+
 import pytest
 
 from harness.agent import Agent
 from harness.endpoint import Response
-from harness.names import unique
+from harness.names import LOOPBACK, unique
 from harness.steps import call_tool, publish
-from harness.wait import Gate, eventually
+from harness.wait import PATIENCE, Gate, eventually
 
 QUOTA_EXCEEDED = 0x97
 
@@ -36,11 +38,10 @@ def await_counts(pipeline, **expected):
     eventually(lambda: expected.items() <= pipeline.counts().items(), f"the counts {expected}")
 
 
-@pytest.mark.parametrize("qos", [1, 2])
-def test_what_does_not_fit_is_refused_counted_and_reported(agent, stuck, gate, qos):
+def test_what_does_not_fit_is_refused_counted_and_reported(agent, stuck, gate):
     agent.configure(limits={"max_runs_per_pipeline": 2, "max_waiting_per_pipeline": 3})
 
-    assert accepted(agent.device(), stuck, 8, qos=qos) == 5
+    assert accepted(agent.device(), stuck, 8) == 5
     stuck.trigger({})
 
     await_counts(stuck, received=9, started=2, waiting=3, refused=4)
@@ -48,6 +49,23 @@ def test_what_does_not_fit_is_refused_counted_and_reported(agent, stuck, gate, q
     gate.open()
     await_counts(stuck, received=9, started=5, completed=5, waiting=0, refused=4)
     assert accepted(agent.client, stuck, 1) == 1
+
+
+def test_a_qos_2_event_is_refused_in_its_pubrec(agent):
+    """In bare packets, since paho does not show a PUBREC's reason code."""
+    agent.configure(limits={"max_payload_bytes": 1})
+    topic = agent.pipeline().topic.encode()
+    event = bytes([0, len(topic)]) + topic + b"\x00\x07\x00" + b"too long"
+    with socket.create_connection((LOOPBACK, agent.broker.mqtt_port), PATIENCE) as connection:
+        answers = connection.makefile("rb")
+
+        def exchange(kind, body):
+            connection.sendall(bytes([kind, len(body)]) + body)
+            kind, length = answers.read(2)
+            return kind, answers.read(length)[:3]
+
+        exchange(0x10, b"\x00\x04MQTT\x05\x02\x00\x3c\x00\x00\x04bare")
+        assert exchange(0x34, event) == (0x50, bytes([0, 7, QUOTA_EXCEEDED]))
 
 
 def test_the_alarm_clears_when_refusals_stop(agent):

@@ -3,8 +3,9 @@
 import itertools
 import random
 import threading
-from collections import Counter
+from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 
 from harness.agent import Agent
 from harness.endpoint import Response
@@ -53,24 +54,21 @@ class Trial:
             call_tool(report, {"body": outcome}),
         )
 
-    def publish(self, client: Client, numbers: range) -> None:
-        for number in numbers:
-            while number not in self.acknowledged and not self.is_over:
-                try:
-                    self.is_up.wait()
-                    if client.disconnected.is_set():
-                        client.connect()
-                    self.sent[number] += 1
-                    if client.publish(self.pipeline.topic, {"n": number}, qos=1) < 0x80:
-                        self.acknowledged.add(number)
-                except OSError:
-                    client.disconnected.set()
+    def publish(self, numbers: range) -> None:
+        """Takes a new client after each kill, since an old one would send again uncounted."""
+        unsent = deque(numbers)
+        while unsent and self.is_up.wait() and not self.is_over:
+            with suppress(OSError), closing(Client.device(self.agent.broker)) as client:
+                while unsent and not self.is_over:
+                    self.sent[unsent[0]] += 1
+                    if client.publish(self.pipeline.topic, {"n": unsent[0]}, qos=1) < 0x80:
+                        self.acknowledged.add(unsent.popleft())
 
     def play(self, events: int, kills: int, patience: float) -> None:
         """Kills are spread over the runs, which lag behind the events."""
         with ThreadPoolExecutor(PUBLISHERS) as pool:
             shares = (range(first, events, PUBLISHERS) for first in range(PUBLISHERS))
-            jobs = [pool.submit(self.publish, self.agent.device(), share) for share in shares]
+            jobs = [pool.submit(self.publish, share) for share in shares]
             try:
                 self.is_up.set()
                 for kill in range(1, kills + 1):
