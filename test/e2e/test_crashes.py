@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import threading
 
 import pytest
 
@@ -130,6 +131,45 @@ def test_a_stop_journals_the_runs_of_qos_0_events(agent, report):
 
     assert sorted(request.json["n"] for request in report.requests.take(6)) == list(range(6))
     assert len(finished.requests.all) == 6
+
+
+def test_a_stop_lets_a_write_under_way_finish(agent, report):
+    write = Service(agent, stalls=1)
+    pipeline = agent.pipeline(write.step(), report.step())
+    pipeline.trigger({})
+    write.requests.next()
+    threading.Timer(1, write.gate.open).start()
+
+    agent.restart()
+
+    assert report.requests.next().json == {}
+    assert len(write.requests.all) == 1
+
+
+@pytest.mark.emqx
+def test_runs_go_on_when_only_the_plugin_is_restarted(agent, report):
+    lookup = Service(agent, stalls=2, method="get")
+    pipeline = agent.pipeline(lookup.step(), report.step())
+    for qos in (0, 1):
+        pipeline.trigger({"qos": qos}, qos=qos)
+    lookup.requests.take(2)
+
+    agent.broker.stop_plugin()
+    agent.broker.start_plugin()
+
+    assert {request.json["qos"] for request in report.requests.take(2)} == {0, 1}
+
+
+def test_the_journals_space_is_reclaimed(agent):
+    pipeline, event = agent.pipeline(), os.urandom(450_000).hex()
+    for _ in range(300):
+        assert agent.client.publish(pipeline.topic, event, qos=1) < 0x80
+
+    def megabytes():
+        listing = subprocess.run(["du", "-sm", agent.broker.journal_dir], capture_output=True)
+        return int(listing.stdout.split()[0])
+
+    eventually(lambda: megabytes() < 135, "half of the 270 MB to be given back")
 
 
 @pytest.mark.parametrize("damaged", ["version", "*.jnl"])

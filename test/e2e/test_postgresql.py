@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from harness.emqx import cluster
 from harness.model import calls, says
 from harness.names import LOOPBACK, free_port, unique
 from harness.pgbouncer import pgbouncer
@@ -208,3 +209,18 @@ def test_queries_work_through_pgbouncer(agent, postgres, connect, orders):
 
         rows = [pipeline.completed()["new"]["result"]["rows"][0]["id"] for _ in range(30)]
     assert sorted(rows) == list(range(30))
+
+
+@pytest.mark.emqx
+def test_the_worst_node_decides_a_status(postgres):
+    with cluster(2) as (good, bad):
+        (good.folder / "log").mkdir(exist_ok=True)
+        (good.folder / "log/password").write_text(postgres.password)
+        password = "file://${EMQX_LOG_DIR}/password"
+        good.api.post("/connections", postgres.connection("db", password=password))
+
+        def is_blamed():
+            status = good.api.get("/connections/statuses")["db"]
+            return status["status"] == "disconnected" and bad.node in status["error"]
+
+        eventually(is_blamed, "the node without the file to be named")

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 
 from harness.agent import Agent
 from harness.endpoint import Response
-from harness.model import failure, says
+from harness.model import Reply, failure, says
 from harness.mqtt import Client
 from harness.steps import call_tool, llm_loop
 from harness.wait import eventually
@@ -34,7 +34,7 @@ class Trial:
         self.is_up = threading.Event()
         self.is_over = False
         self.effects, self.reports, model = agent.endpoint(), agent.endpoint(), agent.model()
-        hiccups = [failure(500), failure(429, retry_after=0), failure(400), says("Fi", cut=True)]
+        hiccups: list[Reply | Response] = [says("Fi", cut=True), *map(failure, (400, 429, 500))]
         faults = [Response(500), Response.json({}, cut=True)]
         model.always(
             lambda _: chance.choice(hiccups) if chance.random() < FAILURE_RATE else says("Fine.")
