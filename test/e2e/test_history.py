@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from harness.endpoint import Response
 from harness.model import calls, failure, says
 from harness.names import unique
 from harness.runs import ended, listed, step_of
@@ -157,6 +158,20 @@ def test_a_password_in_an_event_is_masked_wherever_it_went(agent, model, out):
     assert "ann" in shown
     assert "hunter2" not in shown
     assert model.key not in shown
+
+
+def test_a_key_that_an_endpoint_echoes_is_masked(agent):
+    endpoint, key = agent.endpoint(), unique("key")
+    endpoint.always(Response.json({"said": f"{key} is good for application/json"}))
+    headers = {"authorization": f"Bearer {key}", "accept": "application/json"}
+    tool = agent.tool("http", method="get", url=endpoint.url, headers=headers)
+    pipeline = agent.pipeline(call_tool(tool, {}, result_path="$.r"))
+    pipeline.trigger({})
+
+    shown = json.dumps(agent.api.get(f"/runs/{pipeline.outcome()['iid']}"))
+
+    assert key not in shown
+    assert "****** is good for application/json" in shown
 
 
 def test_journaled_runs_stay_recorded_over_a_kill(agent, out):

@@ -4,6 +4,7 @@ import pytest
 
 from harness.agent import Agent
 from harness.emqx import cluster
+from harness.endpoint import Response
 from harness.model import calls, failure, says
 from harness.runs import approval_for, ended, listed, step_of
 from harness.steps import call_tool, llm_loop, publish
@@ -157,6 +158,34 @@ def test_a_retry_goes_on_at_the_failed_step_after_a_restart(agent, model, out):
     assert (run["usage"]["iterations"], len(run["retries"])) == (2, 1)
     assert agent.api.get("/runs", pipeline_id=pipeline.id, status="failed")["data"] == []
     assert agent.api.request("POST", f"/runs/{iid}/retry").status_code == 409
+
+
+def test_a_person_may_repeat_a_call_that_a_kill_cut_off(agent):
+    endpoint = agent.endpoint()
+    endpoint.script(Response.json({}, gate=Gate()), Response.json({}))
+    pipeline = agent.pipeline(call_tool(agent.tool("http", method="post", url=endpoint.url), {}))
+    pipeline.trigger({}, qos=1)
+    first = endpoint.requests.next()
+    agent.restart(kill=True)
+    (run,) = listed(agent.api, 1, pipeline_id=pipeline.id, status="failed")
+    assert run["code"] == "outcome_unknown"
+
+    agent.api.post(f"/runs/{run['iid']}/retry")
+
+    assert ended(agent.api, run["iid"])["status"] == "completed"
+    assert endpoint.requests.next().headers["idempotency-key"] == first.headers["idempotency-key"]
+
+
+def test_a_dry_run_really_reads(agent):
+    endpoint = agent.endpoint()
+    endpoint.always(Response.json({"level": 3}))
+    read, write = (agent.tool("http", method=verb, url=endpoint.url) for verb in ("get", "post"))
+    pipeline = agent.pipeline(call_tool(read, {}, result_path="$.tank"), call_tool(write, {}))
+
+    run = ended(agent.api, agent.api.post(f"{pipeline.path}/test")["iid"])
+
+    assert (run["status"], run["context"]["tank"]["result"]) == ("completed", {"level": 3})
+    assert [request.method for request in endpoint.requests.all] == ["GET"]
 
 
 def test_a_retry_repeats_no_finished_item(agent, model, out):
