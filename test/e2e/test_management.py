@@ -70,7 +70,11 @@ def test_a_setup_moves_to_another_broker(host):
         assert SECRET not in json.dumps(export)
         assert {"action": "create", "kind": "tool", "id": tool.ref} in plan["changes"]
         providers = [model.choice["provider_name"]]
-        assert plan["missing"] == {"providers": providers, "streams": ["recipes"], "secrets": [place]}
+        assert plan["missing"] == {
+            "providers": providers,
+            "streams": ["recipes"],
+            "secrets": [place],
+        }
         assert refusal.status_code == 400
         assert place in refusal.json()["message"]
         assert target.api.get("/export") == empty

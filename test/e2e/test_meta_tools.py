@@ -150,7 +150,9 @@ def test_some_things_are_never_allowed(agent, meta, tmp_path):
     valve = agent.publisher(approval={"within_ms": 1000})
 
     def http(**fields):
-        return {"definition": {"type": "http", "id": unique("t"), "method": "get", "url": url} | fields}
+        return {
+            "definition": {"type": "http", "id": unique("t"), "method": "get", "url": url} | fields
+        }
 
     for operation, args in [
         ("create_tool", {"definition": {"type": "agent__query_tools", "id": unique("t")}}),
@@ -187,7 +189,9 @@ def test_a_model_reads_no_secret_and_an_update_keeps_it(agent, meta, model):
     shown = meta("query_connections", {"id": connection["id"]})["result"]["item"]
     provider = meta("query_providers", {"name": model.choice["provider_name"]})["result"]["item"]
 
-    assert [updated["headers"]["x-key"], shown["config"]["password"], provider["api_key"]] == [MASK] * 3
+    assert [updated["headers"]["x-key"], shown["config"]["password"], provider["api_key"]] == [
+        MASK
+    ] * 3
     assert SECRET not in repr(meta("query_tools", {}))
     tool.call({})
     assert endpoint.requests.next().headers["x-key"] == SECRET
@@ -223,7 +227,10 @@ def test_concurrent_edits_are_all_kept(agent):
         work = []
         for step, first, second in zip(steps, by_model, by_rest, strict=True):
             args = {"pipeline_id": pipeline.id, "step": step, "position": {"last": True}}
-            work += [pool.submit(insert.call, args), pool.submit(create.call, {"definition": first})]
+            work += [
+                pool.submit(insert.call, args),
+                pool.submit(create.call, {"definition": first}),
+            ]
             work.append(pool.submit(agent.api.post, "/tools", second))
         for done in work:
             done.result()

@@ -27,8 +27,9 @@ def run_steps(agent, *steps, tools=(), event):
     """Imports a pipeline of 1.0.0, and returns the context of one run."""
     name = unique("old")
     old = {"pipeline_id": name, "active": True, "trigger": {"topic": f"$evt/{name}"}}
-    marker = {"Agent_QueryTools": {"type": "agent__query_tools", "id": name}}
-    agent.api.post("/import", {"tools": [marker, *tools], "pipelines": [old | {"steps": steps}]})
+    records = {"call_tool": "PipelineStepCallTool", "break": "PipelineStepBreak"}
+    old["steps"] = [{records[step["type"]]: step} for step in steps]
+    agent.api.post("/import", {"tools": tools, "pipelines": [old]})
     return Pipeline(agent.client, old).run(event)
 
 
@@ -40,7 +41,9 @@ def check_imported(broker):
     steps = broker.api.get("/pipelines/vat-watch")["steps"]
     assert {step["on_error"] for step in steps if step["type"] == "call_tool"} == {"continue"}
     assert steps[3]["session_group"] == "legacy"
-    assert not [secret for secret in SECRETS if secret in repr([export, broker.settings()]) + broker.log]
+    assert not [
+        secret for secret in SECRETS if secret in repr([export, broker.settings()]) + broker.log
+    ]
 
 
 def test_the_configuration_is_imported_once():

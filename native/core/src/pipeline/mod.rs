@@ -122,7 +122,11 @@ impl Definition for Pipeline {
     }
 
     fn schema() -> Value {
-        definition::describe::schema_of::<PipelineConfig>()
+        let mut schema = definition::describe::schema_of::<PipelineConfig>();
+        let meaning = "Counts its saves. A `PUT` that carries an earlier one is refused.";
+        schema["properties"]["version"] =
+            serde_json::json!({"type": "integer", "readOnly": true, "description": meaning});
+        schema
     }
 
     fn key(&self) -> Arc<str> {

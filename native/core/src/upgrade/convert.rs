@@ -19,12 +19,14 @@ pub struct Converted {
     pub notes: Vec<String>,
 }
 
-/// Whether tools or connections are wrapped in the names of their records, as only 1.0.0 stores them.
+/// Whether its definitions are wrapped in the names of their records, as only 1.0.0 stores them.
 pub fn is_legacy(config: &Document) -> bool {
     let is_wrapped = |item: &Value| {
         definition::unwrap_record(item.clone()).is_ok_and(|inner| Some(&inner) != item.as_object())
     };
-    ["tools", "connections"].iter().filter_map(|list| config.get(*list)?.get(0)).any(is_wrapped)
+    let first = |list| config.get(list)?.get(0);
+    let step = first("pipelines").and_then(|pipeline| pipeline["steps"].get(0));
+    [first("tools"), first("connections"), step].into_iter().flatten().any(is_wrapped)
 }
 
 pub fn convert(config: &Document) -> Result<Converted, Invalid> {

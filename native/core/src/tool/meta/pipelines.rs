@@ -101,7 +101,7 @@ pub(super) fn change(
     let document = rewrite(old.document.clone())?;
     let new = draft.put::<Pipeline>(document)?;
     guard.check_draft(&new, "activate")?;
-    Ok(json!({"item": new.shown()}))
+    Ok(json!({"item": new.versioned()}))
 }
 
 fn pipeline_without(fields: &[&str]) -> Value {

@@ -90,7 +90,7 @@ impl Query for Providers {
 
 async fn shown<T: Definition>(engine: &Engine) -> Result<Vec<Value>, Fault> {
     let catalog = engine.definitions.refresh().await?;
-    Ok(catalog.list::<T>().into_iter().map(|entry| entry.shown().into()).collect())
+    Ok(catalog.list::<T>().into_iter().map(|entry| entry.versioned().into()).collect())
 }
 
 /// Models write `""` for an argument that they mean to leave out.
