@@ -19,13 +19,12 @@ impl Guard {
         self.check_live(pipeline.active.then(|| format!("{change} the pipeline {}", pipeline.id)))
     }
 
+    /// A tool is live if something other than a draft keeps it from being deleted.
     pub fn check_idle(self, catalog: &Catalog, reference: &str) -> Result<(), Refusal> {
-        let user = catalog.pipelines.values().find(|user| user.active && user.uses(reference));
-        self.check_live(
-            user.map(|user| {
-                format!("change {reference}, which the active pipeline {} uses", user.id)
-            }),
-        )
+        let mut live = catalog.clone();
+        live.pipelines.retain(|_, pipeline| pipeline.active);
+        let users = catalog.get::<Instance>(reference)?.obstacle(&live);
+        self.check_live(users.map(|users| format!("change {reference} ({users})")))
     }
 
     fn check_live(self, change: Option<String>) -> Result<(), Refusal> {
