@@ -1,0 +1,73 @@
+/** The REST API. The browser's login cookie authenticates each request. */
+
+import { asDoc, parseOr, text, type Doc } from "./json";
+
+const ROOT = /^.*?\/plugin_api\/[^/]+/.exec(location.pathname)?.[0] ?? "";
+
+export class Problem extends Error {
+  constructor(
+    message: string,
+    readonly field?: string,
+    readonly status?: number,
+  ) {
+    super(message);
+  }
+}
+
+export const toProblem = (error: unknown) =>
+  error instanceof Problem
+    ? error
+    : new Problem(error instanceof Error ? error.message : String(error));
+
+/** A path whose interpolated parts are escaped. */
+export const url = (parts: TemplateStringsArray, ...values: (string | number)[]) =>
+  String.raw({ raw: parts }, ...values.map(encodeURIComponent));
+
+/** A query of the parameters that are set. */
+export function query(parameters: Record<string, string | number | null | undefined>) {
+  const given = Object.entries(parameters).filter(([, value]) => value);
+  return given.length
+    ? `?${given.map(([name, value]) => url`${name}=${value ?? ""}`).join("&")}`
+    : "";
+}
+
+async function request<T>(method: string, path: string, body?: unknown): Promise<T> {
+  const headers = body === undefined ? undefined : { "content-type": "application/json" };
+  const response = await fetch(ROOT + path, { method, headers, body: JSON.stringify(body) }).catch(
+    () => {
+      throw new Problem("The broker cannot be reached.");
+    },
+  );
+  const answer = parseOr(await response.text());
+  if (response.ok) return answer as T;
+  const { message = `The broker answered ${response.status}.`, field } = asDoc(answer);
+  const reason =
+    response.status === 401 ? "Your login has ended. Log in again, then reload." : text(message);
+  throw new Problem(reason, text(field) || undefined, response.status);
+}
+
+export const api = {
+  get: <T>(path: string) => request<T>("GET", path),
+  post: <T>(path: string, body: unknown = {}) => request<T>("POST", path, body),
+  put: <T>(path: string, body: unknown) => request<T>("PUT", path, body),
+  delete: (path: string) => request<unknown>("DELETE", path),
+};
+
+export async function exists(path: string) {
+  try {
+    await api.get(path);
+    return true;
+  } catch (error) {
+    if (toProblem(error).status === 404) return false;
+    throw error;
+  }
+}
+
+/** `POST /pipelines` alone would replace a pipeline that has the same id. */
+export async function createPipeline(pipeline: Doc) {
+  const id = text(pipeline.pipeline_id);
+  if (id && (await exists(url`/pipelines/${id}`))) {
+    throw new Problem(`A pipeline named ${id} exists already.`, "pipeline_id");
+  }
+  await api.post("/pipelines", pipeline);
+}

@@ -1,0 +1,90 @@
+/** Trying a saved tool or agent. */
+
+import { useState } from "preact/hooks";
+import { Alert, Badge, Value } from "../../../components/basics";
+import { Chat } from "../../../components/Chat";
+import { Images } from "../../../components/Conversation";
+import { Fields } from "../../../components/form/Fields";
+import { Form } from "../../../components/form/Form";
+import { api, Problem, url } from "../../../lib/api";
+import { useAction, useGet } from "../../../lib/hooks";
+import type { Doc, Json } from "../../../lib/json";
+import type { Attachment } from "../../../lib/types";
+import { exampleArguments } from "../exampleArguments";
+
+interface Outcome {
+  id: string;
+  status: string;
+  result?: Json;
+  reason?: string;
+  attachments?: Attachment[];
+}
+
+export function TryTool({ path, tool }: { path: string; tool: Doc }) {
+  const [request, setRequest] = useState<Doc>({ args: exampleArguments(tool) });
+  const [first, setFirst] = useState<Outcome>();
+  const later = useGet<Outcome>(
+    first?.status === "running" ? url`/invocations/${first.id}` : null,
+    (it) => (it.status === "running" ? 100 : undefined),
+  );
+  const outcome = later.data ?? first;
+  const action = useAction();
+  const call = async () => {
+    setFirst(undefined);
+    setFirst(await api.post<Outcome>(`${path}/invoke`, request));
+  };
+  return (
+    <Form class="card padded stack" onSubmit={() => action.run(call)}>
+      <h2>Try it</h2>
+      <p class="muted">
+        This calls the saved tool for real.
+        {tool.approval && (
+          <>
+            {" "}
+            The call may wait for <a href="#/approvals">approval</a>.
+          </>
+        )}
+      </p>
+      <Fields
+        schema={{ properties: { args: {} } }}
+        value={request}
+        path={[]}
+        onChange={setRequest}
+      />
+      <div class="row">
+        <button disabled={action.busy}>Call</button>
+        {outcome && <Badge status={outcome.status} />}
+      </div>
+      <Alert problem={action.problem ?? later.problem ?? outcome?.reason} />
+      {outcome?.result !== undefined && <Value title="Result" value={outcome.result} />}
+      <Images attachments={outcome?.attachments} />
+    </Form>
+  );
+}
+
+interface Turn {
+  task_id: string;
+  text: string;
+  cursor: number;
+  finished: boolean;
+  error?: { message: string };
+}
+
+export function AgentChat({ path }: { path: string }) {
+  const ask = async (text: string, show: (answer: string) => void) => {
+    let turn = await api.post<Turn>(`${path}/chat?cursor=0`, { text });
+    for (show(turn.text); !turn.finished; show(turn.text)) {
+      turn = await api.get<Turn>(path + url`/chat/${turn.task_id}?cursor=${turn.cursor}`);
+    }
+    if (turn.error) throw new Problem(turn.error.message);
+  };
+  return (
+    <section class="card padded stack">
+      <h2>Chat</h2>
+      <p class="muted">
+        Talk to the saved agent in a conversation of your own. Its tool calls are real.
+      </p>
+      <Chat ask={ask} />
+    </section>
+  );
+}
