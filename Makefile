@@ -55,9 +55,9 @@ plugins/emqx_agent-ct:
 bench soak: release
 	cd test && $(VENV)/python -m $@
 
-# Calls real model providers, with the keys in the environment.
+# Calls real model providers, with the keys in the environment, and a local whisper.cpp.
 test-live:
-	script/setup.sh compiler python
+	script/setup.sh compiler python speech
 	cargo build -p emqx-agent
 	$(VENV)/pytest test/live
 

@@ -36,6 +36,9 @@ perform({scan, Table, Prefix, After, Limit}) ->
     emqx_agent_store:scan(Table, Prefix, After, Limit);
 perform({write, Table, Condition, Changes}) ->
     emqx_agent_store:write(Table, Condition, Changes);
+perform({retained, Filter, Limit}) ->
+    {ok, _HasMore, Messages} = emqx_retainer:page_read(Filter, 1, Limit),
+    {ok, [{emqx_message:topic(M), emqx_utils_conv:bin(emqx_message:from(M))} || M <- Messages]};
 perform({stream_kind, Name}) ->
     emqx_agent_streams:is_last_value(Name);
 perform({stream_write, Name, Key, Payload}) ->

@@ -2,7 +2,7 @@
 # Installs what is missing of the named parts on Debian or Ubuntu: system packages through apt, as
 # root or with sudo, and everything else under .tools/.
 #
-#   script/setup.sh [compiler] [erlang] [python] [zig] [servers] [linters]
+#   script/setup.sh [compiler] [erlang] [python] [zig] [servers] [speech] [linters]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
@@ -91,6 +91,13 @@ setup_zig() {
 setup_servers() {
     compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || apt_install postgresql
     apt_install pgbouncer
+}
+
+setup_speech() {
+    has espeak-ng || apt_install espeak-ng
+    if [[ ! -x $tools/whisper/bin/whisper-server ]] && has micromamba; then
+        micromamba create --quiet --yes --prefix "$tools/whisper" --channel conda-forge whisper.cpp
+    fi
 }
 
 setup_linters() {

@@ -56,7 +56,8 @@ def main() -> int:
     for name in options.workloads or WORKLOADS:
         workload = WORKLOADS[name]
         print(f"Measuring {name}", file=sys.stderr)
-        sides = [side for side in options.sides if side != "bare" or workload.has_baseline]
+        can_run = {"bare": workload.has_baseline, "reference": workload.has_reference}
+        sides = [side for side in options.sides if can_run.get(side, True)]
         measured.append((workload, measure(workload, sides, options.rounds, options.seconds)))
     print(report.figures(measured), report.costs(measured), sep="\n\n")
     return any(result.failure for _, results in measured for result in results.values())

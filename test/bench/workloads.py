@@ -39,6 +39,7 @@ class Traffic:
     result_filter: str = RESULT_TOPIC
     number_after: str = '"n":'
     ignored: str | None = None
+    forbidden: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Workload:
     streams: bool = False
     #: It is also run on a broker without a plugin.
     has_baseline: bool = False
+    #: 1.0.0 can do it too.
+    has_reference: bool = True
     #: One round of exactly this many runs, in place of timed rounds.
     runs: int | None = None
     #: What its ratio compares: CPU for a run, or the memory that a run leaves behind.
@@ -233,3 +236,45 @@ FIRST_REQUEST = MODEL | {
 )
 def idle_sessions(scene: Scene) -> None:
     scene.provider()
+
+
+DEVICES = 5000
+
+
+def talk(ignored: str) -> Traffic:
+    """The devices take turns, through one gateway's connection."""
+    params = {"taskId": "task-<n>", "text": "Is 71.5 degrees too warm?"}
+    return Traffic(
+        topic="$agent/bench/device-<device>",
+        payload=json.dumps({"jsonrpc": "2.0", "method": "textTalk", "params": params}),
+        result_filter="$agent-client/+/bench",
+        number_after="task-",
+        ignored=ignored,
+        forbidden='"error"',
+    )
+
+
+@workload(
+    "devices",
+    "Memory of a device, with 5,000 chatting at once",
+    in_flight=DEVICES,
+    runs=DEVICES,
+    cost="memory",
+    has_reference=False,
+    traffic=talk(ignored="textTalkDelta"),
+    routes=[completion(says(*["word "] * 10), pause_ms=500, together=DEVICES)],
+    expected=["textTalkFinished"],
+)
+@workload(
+    "first-delta",
+    "To the first delta, among 5,000 devices",
+    in_flight=4,
+    runs=4 * DEVICES,
+    has_reference=False,
+    traffic=talk(ignored="textTalkFinished"),
+    routes=[completion(says("No, it is within its range."))],
+    expected=["within its range"],
+)
+def devices(scene: Scene) -> None:
+    scene.provider()
+    scene.broker.api.post("/agents", {"id": "bench"} | MODEL)

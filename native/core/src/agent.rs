@@ -8,6 +8,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use crate::access::{self, Action, Client};
+use crate::device;
 use crate::engine::Engine;
 use crate::fault::excerpt;
 use crate::host::{Host, Message, Standing};
@@ -67,10 +68,10 @@ impl Agent {
     /// The host keeps serving until this returns, and then drops the runtime.
     pub async fn stop(&self) {
         let engine = &self.engine;
-        let _ = tokio::join!(
-            engine.runs.stop(),
-            tokio::time::timeout(Duration::from_secs(3), engine.await_no_requests())
-        );
+        let _ = tokio::join!(engine.runs.stop(), async {
+            let _ = tokio::time::timeout(Duration::from_secs(3), engine.await_no_requests()).await;
+            engine.devices.stop().await;
+        });
         engine.history.flush().await;
         let farewells = async {
             engine.sessions.shut_down().await;
@@ -95,9 +96,11 @@ impl Agent {
 
     /// Whether [`Agent::accept`] needs to see messages on this topic.
     pub fn wants(&self, topic: &str) -> bool {
+        let catalog = self.engine.definitions.current();
         topic::is_agents(topic)
             || self.engine.watches.wants(topic)
-            || self.engine.definitions.current().triggers.has_match(topic)
+            || catalog.triggers.has_match(topic)
+            || device::wants(&catalog, topic)
     }
 
     /// `receipt` is called to make a [`Receipt`] only if the verdict is `Pending`.
@@ -114,13 +117,16 @@ impl Agent {
         match topic::root(&message.topic) {
             "$cap" => tool::cap::accept(engine, message),
             "$sess" => session::wire::accept(engine, message),
-            _ => match (
-                engine.watches.offer(engine, &message),
-                engine.runs.accept(engine, message, receipt),
-            ) {
-                (true, Verdict::Ignored) => Verdict::Taken,
-                (_, verdict) => verdict,
-            },
+            _ => {
+                let Ok(is_for_agent) = device::accept(engine, &message) else {
+                    return Verdict::Refused;
+                };
+                let is_awaited = engine.watches.offer(engine, &message);
+                match engine.runs.accept(engine, message, receipt) {
+                    Verdict::Ignored if is_for_agent || is_awaited => Verdict::Taken,
+                    verdict => verdict,
+                }
+            }
         }
     }
 
@@ -144,7 +150,9 @@ impl Agent {
         action: Action,
         topic: &str,
     ) -> bool {
-        let is_permitted = access::permits(standing, action, topic);
+        let is_permitted = access::permits(standing, action, topic)
+            && (standing == Standing::Operator
+                || !device::trespasses(&self.engine.definitions.current(), client_id, topic));
         if !is_permitted {
             self.engine.reporter.warn("access_denied", || {
                 let what = [("client_id", excerpt(client_id, 200)), ("topic", excerpt(topic, 200))];
@@ -181,6 +189,7 @@ impl Agent {
                     .reporter
                     .warn("definitions_not_refreshed", || vec![("reason", fault.reason)]);
             }
+            engine.devices.definitions_changed(&engine.definitions.current());
         });
     }
 

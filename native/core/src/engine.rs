@@ -11,6 +11,7 @@ use tokio::task::AbortHandle;
 
 use crate::catalog::{Definitions, Entry};
 use crate::cluster::Cluster;
+use crate::device::{self, Devices};
 use crate::fault::{Code, Fault, excerpt};
 use crate::host::{Host, Message};
 use crate::model::Models;
@@ -42,6 +43,7 @@ pub struct Engine {
     pub replies: Replies,
     /// Shared, so that its connections are pooled.
     pub http: reqwest::Client,
+    pub devices: Devices,
     pub invocations: Invocations,
     pub cluster: Cluster,
     pub reporter: Reporter,
@@ -91,6 +93,7 @@ impl Engine {
             replies: Replies::default(),
             http,
             invocations: Invocations::default(),
+            devices: Devices::default(),
             cluster: Cluster::new(node.into(), host.clone()),
             reporter: Reporter::new(host.clone()),
             overload: OverloadAlarm::default(),
@@ -103,6 +106,7 @@ impl Engine {
         engine
             .spawn(async move { owner.runs.recover(&owner, recovered.await.unwrap_or_default()) });
         engine.spawn(engine.clone().sweep());
+        device::tend(&engine);
         Ok(engine)
     }
 
@@ -112,6 +116,7 @@ impl Engine {
             self.history.flush().await;
             tokio::time::sleep(SWEEP_INTERVAL).await;
             self.watches.sweep();
+            self.devices.sweep(&self);
             if let Err(fault) =
                 session::store::sweep(&self).await.and(self.models.budgets.sweep(&self).await)
             {

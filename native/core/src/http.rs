@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::tool::web;
+
 /// Verifies TLS against the system's roots, and follows no redirect, since one could carry a key
 /// to another host.
 pub fn builder() -> reqwest::ClientBuilder {
@@ -13,4 +15,14 @@ pub fn builder() -> reqwest::ClientBuilder {
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(Duration::from_secs(10))
         .pool_idle_timeout(Duration::from_secs(30))
+}
+
+/// Sends a request and reads its answer whole.
+pub async fn fetch(
+    request: reqwest::RequestBuilder,
+    max_bytes: u64,
+) -> Result<(reqwest::StatusCode, Vec<u8>), String> {
+    let mut response = request.send().await.map_err(|error| web::request_failed(error).reason)?;
+    let body = web::read_body(&mut response, max_bytes).await.map_err(|fault| fault.reason)?;
+    Ok((response.status(), body))
 }

@@ -9,6 +9,7 @@ mod cluster;
 mod connection;
 mod data;
 mod definition;
+mod device;
 mod engine;
 mod fault;
 pub mod host;

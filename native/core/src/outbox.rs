@@ -98,6 +98,11 @@ impl Outbox {
         .await;
     }
 
+    /// Publishes a message, waiting for nothing but credit.
+    pub async fn post(&self, publication: Publication) {
+        self.send(publication, None).await;
+    }
+
     /// Waits until the host has settled everything.
     pub async fn drain(&self) {
         let _all = self.credit.acquire_many(CREDIT_KIB).await;

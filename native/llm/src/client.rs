@@ -8,7 +8,7 @@ use crate::openai_response::Responses;
 use crate::{Dialect, Failure, Provider, ProviderKind, Reply, Request, http, redact, transcript};
 
 pub struct Client {
-    http: reqwest::Client,
+    pub(crate) http: reqwest::Client,
     memory: Memory,
 }
 

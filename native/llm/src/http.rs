@@ -67,7 +67,7 @@ pub fn with_key(
     Ok(post.header(header, value))
 }
 
-fn url<A: Adapter>(provider: &Provider) -> Result<Url, Failure> {
+pub fn url<A: Adapter>(provider: &Provider) -> Result<Url, Failure> {
     let base = Some(provider.base_url.trim())
         .filter(|base| !base.is_empty())
         .unwrap_or(A::DEFAULT_BASE_URL);
@@ -85,7 +85,7 @@ fn url<A: Adapter>(provider: &Provider) -> Result<Url, Failure> {
     Ok(url)
 }
 
-async fn read_error(mut response: Response, patience: Duration) -> Failure {
+pub async fn read_error(mut response: Response, patience: Duration) -> Failure {
     let mut body = Vec::new();
     let _ = timeout(patience, async {
         while body.len() < limits::ERROR_BYTES
@@ -98,7 +98,7 @@ async fn read_error(mut response: Response, patience: Duration) -> Failure {
     classify::response(response.status(), response.headers(), &String::from_utf8_lossy(&body))
 }
 
-async fn within<T>(
+pub async fn within<T>(
     patience: Duration,
     step: impl Future<Output = reqwest::Result<T>>,
 ) -> Result<T, Failure> {

@@ -24,6 +24,7 @@ mod redact;
 mod request;
 mod retry_after;
 mod schema;
+mod speech;
 mod think;
 mod transcript;
 mod usage;

@@ -72,6 +72,18 @@ impl Host for Shell {
         call(self.pid(), (atoms::write(), table_atom(table), condition, changes), done).await
     }
 
+    async fn retained(
+        &self,
+        filter: &str,
+        limit: usize,
+    ) -> Result<Vec<(String, String)>, HostError> {
+        call(self.pid(), (atoms::retained(), filter, limit), |answer| {
+            let found: Vec<(Text, Text)> = answer.decode()?;
+            Ok(found.into_iter().map(|(topic, sender)| (topic.into(), sender.into())).collect())
+        })
+        .await
+    }
+
     async fn stream_kind(&self, stream: &str) -> Result<StreamKind, StreamError> {
         call(self.pid(), (atoms::stream_kind(), stream), |is_last_value| {
             Ok(if is_last_value.decode()? { StreamKind::LastValue } else { StreamKind::Regular })

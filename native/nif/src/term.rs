@@ -9,7 +9,7 @@ use rustler::{Atom, Binary, Decoder, Encoder, Env, NewBinary, NifResult, OwnedEn
 pub mod atoms {
     rustler::atoms! {
         ok, error, undefined, null,
-        id, qos, from, flags, headers, topic, payload, timestamp, retain, dup,
+        id, qos, from, flags, headers, topic, payload, timestamp, retain, retained, dup,
         username, peername, protocol, proto_ver, client_attrs, properties,
         response_topic = "Response-Topic",
         correlation_data = "Correlation-Data",

@@ -64,6 +64,7 @@ async fn serve(options: &Options, store: Store, key: ApiKey, settings: Settings)
 
     let listeners = Arc::new(Listeners::new(agent.clone(), streams.clone()));
     let broker = Broker::start(agent.clone(), streams, listeners.clone(), lanes).await;
+    host.broker.get_or_init(|| Arc::downgrade(&broker));
     agent.resume();
     let api = Arc::new(Api::new(agent.clone(), host, listeners, key));
     let instructions = match options.example {

@@ -20,6 +20,7 @@ use crate::clock::Millis;
 use crate::connection::Connection;
 use crate::definition::secret::{self, Holder};
 use crate::definition::{Document, Invalid};
+use crate::device::{DataTopic, DeviceAgent};
 use crate::pipeline::Pipeline;
 use crate::tool::Instance;
 use crate::topic::FilterIndex;
@@ -32,6 +33,8 @@ pub struct Catalog {
     pub pipelines: Shelf<Pipeline>,
     /// The active pipelines.
     pub triggers: FilterIndex<Arc<Entry<Pipeline>>>,
+    pub agents: Shelf<DeviceAgent>,
+    pub data_topics: FilterIndex<(Arc<Entry<DeviceAgent>>, DataTopic)>,
 }
 
 pub type Shelf<T> = imbl::HashMap<Arc<str>, Arc<Entry<T>>>;
@@ -127,7 +130,6 @@ impl<T: Definition> Entry<T> {
         Self::restore(Saved { stamp, document })
     }
 
-    #[cfg(test)]
     pub fn unsaved(item: T, document: Document) -> Arc<Self> {
         let revision = Uuid::now_v7();
         let stamp = Stamp {
@@ -157,6 +159,12 @@ impl<T> Deref for Entry<T> {
 impl Catalog {
     pub fn get<T: Definition>(&self, key: &str) -> Result<&Arc<Entry<T>>, Refusal> {
         T::shelf(self).get(key).ok_or_else(|| Refusal::NotFound(format!("{} not found", T::NOUN)))
+    }
+
+    pub fn check_tool(&self, reference: &str) -> Result<(), Invalid> {
+        let problem =
+            || format!("there is no tool {reference}; create it first, and name it as type@id");
+        self.tools.get(reference).map(drop).ok_or_else(|| Invalid::new(problem()))
     }
 
     /// Oldest first.

@@ -15,6 +15,7 @@ use uuid::Uuid;
 
 use super::{Catalog, Draft, Kind, Refusal};
 use crate::connection::Connection;
+use crate::device::DeviceAgent;
 use crate::fault::{Code, Fault};
 use crate::host::{Condition, Host, Level, Table, WriteError};
 use crate::pipeline::Pipeline;
@@ -25,8 +26,12 @@ const HEAD: &str = "head";
 const MAX_ATTEMPTS: u32 = 50;
 
 /// Every kind of definition. Each refers only to those before it.
-pub const KINDS: &[Kind] =
-    &[Kind::of::<Connection>(), Kind::of::<Instance>(), Kind::of::<Pipeline>()];
+pub const KINDS: &[Kind] = &[
+    Kind::of::<Connection>(),
+    Kind::of::<Instance>(),
+    Kind::of::<Pipeline>(),
+    Kind::of::<DeviceAgent>(),
+];
 
 pub struct Definitions {
     host: Arc<dyn Host>,

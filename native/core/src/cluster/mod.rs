@@ -129,9 +129,11 @@ impl Cluster {
 
     pub async fn ask(&self, peer: &Arc<str>, question: Question) -> Result<Value, Fault> {
         let ((reply, answer), id) = (oneshot::channel(), rand::random());
+        let extra_ms = if let Question::Device(query) = &question { query.extra_ms() } else { 0 };
+        let patience = ANSWER_TIMEOUT + Duration::from_millis(extra_ms);
         self.questions.lock().insert(id, (peer.clone(), reply));
         self.send(peer, &Envelope::Question { id, question });
-        let answer = tokio::time::timeout(ANSWER_TIMEOUT, answer).await.ok().and_then(Result::ok);
+        let answer = tokio::time::timeout(patience, answer).await.ok().and_then(Result::ok);
         self.questions.lock().remove(&id);
         answer.unwrap_or_else(|| {
             Err(Code::NodeUnreachable.because(format!("node {peer} did not answer")))

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::data;
+use crate::device;
 use crate::engine::Engine;
 use crate::fault::{self, Code, Fault};
 use crate::host::Message;
@@ -55,6 +56,7 @@ pub enum Envelope {
         message: Box<Message>,
     },
     Reply(Reply),
+    Device(device::News),
 }
 
 /// Something that one node does, for itself or for a peer.
@@ -70,6 +72,7 @@ pub enum Question {
     PollInvocation(uuid::Uuid),
     Runs(Inquiry),
     Statuses(Subject),
+    Device(device::Query),
 }
 
 impl Envelope {
@@ -86,6 +89,7 @@ impl Question {
                 Self::Settle(hold, spent) => {
                     engine.models.budgets.settle(engine, hold, spent).await?.into()
                 }
+                Self::Device(query) => query.answer(engine).await?,
                 Self::WriteUsage => engine.models.ledger.write(engine).await.into(),
                 Self::RunCounts => json!({
                     "node": engine.cluster.node,
@@ -147,6 +151,7 @@ pub fn receive(engine: &Arc<Engine>, peer: &str, message: &[u8]) {
         Envelope::Unwatch(name) => engine.watches.remove(&name),
         Envelope::Watched { iid, name, message } => watch::deliver(engine, iid, &name, &message),
         Envelope::Reply(reply) => engine.replies.deliver(reply),
+        Envelope::Device(news) => news.deliver(engine),
         Envelope::ToTicket { number, frame } => engine.sessions.to_ticket(number, frame),
     }
 }

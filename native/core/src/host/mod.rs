@@ -47,6 +47,13 @@ pub trait Host: Send + Sync + 'static {
         changes: Vec<Change>,
     ) -> Result<(), WriteError>;
 
+    /// The topic and the publisher's client id of up to `limit` retained messages that match.
+    async fn retained(
+        &self,
+        filter: &str,
+        limit: usize,
+    ) -> Result<Vec<(String, String)>, HostError>;
+
     async fn stream_kind(&self, stream: &str) -> Result<StreamKind, StreamError>;
 
     /// Stores `payload` under `key` without publishing it. A later read sees it.

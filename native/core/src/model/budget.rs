@@ -80,6 +80,11 @@ impl Drop for Reservation {
     }
 }
 
+/// Counts what is spent already, whether or not the budget has room for it.
+pub async fn charge(engine: &Arc<Engine>, allowance: Allowance, spent: u64) -> Result<(), Fault> {
+    settle(engine, Hold { allowance, id: rand::random(), tokens: 0, lapses_at: 0 }, spent).await
+}
+
 async fn settle(engine: &Arc<Engine>, hold: Hold, spent: u64) -> Result<(), Fault> {
     engine
         .cluster

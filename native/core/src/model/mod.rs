@@ -5,7 +5,7 @@ mod breaker;
 pub mod budget;
 mod gate;
 pub mod ledger;
-mod retry;
+pub mod retry;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -67,7 +67,7 @@ pub struct Payer {
 }
 
 pub struct Models {
-    client: Client,
+    pub client: Client,
     breakers: breaker::Breakers,
     gates: Arc<gate::Gates>,
     pub budgets: budget::Budgets,
@@ -120,6 +120,17 @@ pub async fn complete(
         .because(faults.into_iter().map(|fault| fault.reason).collect::<Vec<_>>().join("; then ")))
 }
 
+/// Read for each attempt, since EMQX does not say when a provider changes.
+pub async fn provider(engine: &Engine, name: &str) -> Result<Provider, Fault> {
+    let provider = engine.host.provider(name).await;
+    provider
+        .map_err(|error| Code::ProviderUnavailable.because(format!("provider {name}: {error}")))?
+        .ok_or_else(|| {
+            Code::ProviderNotFound
+                .because(format!("provider_not_found: EMQX has no AI provider {name}"))
+        })
+}
+
 /// Whether another provider could do better.
 fn is_providers(fault: &Fault) -> bool {
     !matches!(
@@ -146,7 +157,7 @@ impl Call<'_> {
         let breakers = &self.engine.models.breakers;
         let mut retries = 0;
         loop {
-            let provider = self.provider(&target.provider_name).await?;
+            let provider = provider(self.engine, &target.provider_name).await?;
             if has_fallback && breakers.is_open(target, &provider, clock::now()) {
                 return Ok(None);
             }
@@ -170,19 +181,6 @@ impl Call<'_> {
             }
             retries += 1;
         }
-    }
-
-    /// Read for each attempt, since EMQX does not say when a provider changes.
-    async fn provider(&self, name: &str) -> Result<Provider, Fault> {
-        let provider = self.engine.host.provider(name).await;
-        provider
-            .map_err(|error| {
-                Code::ProviderUnavailable.because(format!("provider {name}: {error}"))
-            })?
-            .ok_or_else(|| {
-                Code::ProviderNotFound
-                    .because(format!("provider_not_found: EMQX has no AI provider {name}"))
-            })
     }
 
     async fn attempt(

@@ -142,13 +142,9 @@ impl Definition for Pipeline {
     }
 
     fn check_references(&self, catalog: &Catalog) -> Result<(), Invalid> {
-        match self.tools.iter().find(|(_, reference)| !catalog.tools.contains_key(reference)) {
-            Some((field, reference)) => Err(Invalid::field(
-                field,
-                format!("there is no tool {reference}; create it first, and name it as type@id"),
-            )),
-            None => Ok(()),
-        }
+        self.tools.iter().try_for_each(|(field, reference)| {
+            catalog.check_tool(reference).map_err(|invalid| invalid.within(field))
+        })
     }
 
     fn obstacle(&self, _catalog: &Catalog) -> Option<String> {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{Exchange, Reply, Response, Route, route};
 use crate::catalog::Definition;
 use crate::definition::Document;
+use crate::device::DeviceAgent;
 use crate::pipeline::Pipeline;
 use crate::tool::Instance;
 
@@ -19,6 +20,11 @@ pub const ROUTES: &[Route] = &[
     route!(GET "/pipelines/{id}", show::<Pipeline>, "Get a pipeline"),
     route!(PUT "/pipelines/{id}", replace::<Pipeline>, "Replace a pipeline"),
     route!(DELETE "/pipelines/{id}", delete::<Pipeline>, "Delete a pipeline that is not active"),
+    route!(GET "/agents", list::<DeviceAgent>, "List the agents that devices talk to"),
+    route!(POST "/agents", create::<DeviceAgent>, "Create an agent"),
+    route!(GET "/agents/{id}", show::<DeviceAgent>, "Get an agent"),
+    route!(PUT "/agents/{id}", replace::<DeviceAgent>, "Replace an agent"),
+    route!(DELETE "/agents/{id}", delete::<DeviceAgent>, "Delete an agent, and end its sessions"),
 ];
 
 impl Exchange {

@@ -1,6 +1,7 @@
 //! The management API. Each module lists its [`Route`]s; the host has authenticated the user.
 
 mod approvals;
+mod chat;
 mod connections;
 mod definitions;
 mod guard;
@@ -37,6 +38,7 @@ const ROUTES: &[&[Route]] = &[
     operations::ROUTES,
     connections::ROUTES,
     definitions::ROUTES,
+    chat::ROUTES,
     sessions::ROUTES,
     schemas::ROUTES,
     transfer::ROUTES,

@@ -25,6 +25,8 @@ pub struct Request {
     pub trace_id: Option<Arc<str>>,
     pub persistent: Option<bool>,
     pub input: Message,
+    /// Shown to the model just before the input, for this request only.
+    pub context: Option<Message>,
     pub setup: SetupChange,
     /// When the asker gives up.
     pub deadline: Option<Millis>,

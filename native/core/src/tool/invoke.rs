@@ -33,7 +33,15 @@ pub async fn invoke(instance: &Instance, call: Call<'_>, args: Value) -> Outcome
         return check_arguments(instance, &args).and(outcome);
     }
     let Some(place) = &call.place else {
-        return Box::pin(direct::call(instance, &call, args)).await;
+        // A client's own call on `$cap` needs no mirror; a model's has nothing else there.
+        if call.sid.is_some() {
+            cap::mirror_request(instance, &call, &args).await;
+        }
+        let outcome = Box::pin(direct::call(instance, &call, args)).await;
+        if call.sid.is_some() {
+            cap::mirror_response(instance, &call, &outcome).await;
+        }
+        return outcome;
     };
     let mut cleared = check_arguments(instance, &args);
     if cleared.is_ok() {

@@ -6,11 +6,12 @@ pub mod approval;
 mod caller;
 pub mod cap;
 pub mod direct;
+mod functions;
 mod http;
 mod image_fetch;
 pub mod invocations;
 mod invoke;
-mod mcp;
+pub mod mcp;
 mod meta;
 mod outgoing;
 mod postgresql;
@@ -19,7 +20,7 @@ pub mod replies;
 mod request;
 mod stream;
 mod topic_prefix;
-mod web;
+pub mod web;
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -32,11 +33,12 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 pub use caller::Caller;
+pub use functions::Functions;
 use invoke::too_large;
 pub use invoke::{Call, invoke};
 pub use meta::is_meta;
 
-use crate::catalog::{Catalog, Definition, Shelf};
+use crate::catalog::{Catalog, Definition, Entry, Shelf};
 use crate::data::{self, Schema, images};
 use crate::definition::{
     Document, Invalid, Variant, check_id, describe, parse_variant, variant_schemas,
@@ -188,6 +190,20 @@ pub struct Instance {
 }
 
 impl Instance {
+    /// A tool that no user has defined. `common` holds the fields that every tool has.
+    pub fn unlisted(
+        type_name: &'static str,
+        common: Value,
+        tool: Box<dyn Tool>,
+    ) -> Result<Arc<Entry<Self>>, Invalid> {
+        let common: Common = crate::definition::parse(crate::definition::object(common)?)?;
+        let reference = format!("{type_name}@{}", common.id).into();
+        Ok(Entry::unsaved(
+            Self { type_name, reference, common, tool, approval: None },
+            Document::new(),
+        ))
+    }
+
     pub fn description(&self) -> String {
         format!("{}\n{}", self.common.desc, self.tool.scope()).trim().to_owned()
     }
@@ -233,9 +249,13 @@ impl Definition for Instance {
     }
 
     fn obstacle(&self, catalog: &Catalog) -> Option<String> {
-        let users = catalog.pipelines.values().filter(|pipeline| pipeline.uses(&self.reference));
-        let mut users: Vec<&str> = users.map(|pipeline| &*pipeline.id).collect();
-        users.sort_unstable();
-        (!users.is_empty()).then(|| format!("Tool is used in pipeline(s): {}", users.join(", ")))
+        let used_in = |kind, mut users: Vec<&str>| {
+            users.sort_unstable();
+            (!users.is_empty()).then(|| format!("Tool is used in {kind}(s): {}", users.join(", ")))
+        };
+        let pipelines = catalog.pipelines.values().filter(|it| it.uses(&self.reference));
+        let agents = catalog.agents.values().filter(|it| it.tools.contains(&self.reference));
+        used_in("pipeline", pipelines.map(|pipeline| &*pipeline.id).collect())
+            .or_else(|| used_in("agent", agents.map(|agent| &*agent.id).collect()))
     }
 }

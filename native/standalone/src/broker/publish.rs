@@ -124,6 +124,20 @@ impl Broker {
         }
     }
 
+    /// The topics of retained messages, each with its publisher's client id.
+    pub async fn retained(
+        &self,
+        filter: &str,
+        limit: usize,
+    ) -> Result<Vec<(String, String)>, HostError> {
+        let filter = topic::escape(filter).as_ref().into();
+        let found = self.context.extends.retain().await.get(&filter).await;
+        let found = found.map_err(|error| HostError(error.to_string()))?.into_iter().take(limit);
+        Ok(found
+            .map(|(name, it)| (topic::unescape(&name).into(), it.from.client_id.to_string()))
+            .collect())
+    }
+
     /// Returns whether the message has a subscriber.
     async fn deliver(&self, Envelope { from, mut publish, .. }: Envelope) -> bool {
         if let Cow::Owned(escaped) = topic::escape(&publish.topic) {

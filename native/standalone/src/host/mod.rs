@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use crate::alarms::Alarms;
-use crate::broker::Lane;
+use crate::broker::{Broker, Lane};
 use crate::providers::Providers;
 use crate::store::{self, Area, Store};
 use crate::streams::Streams;
@@ -33,6 +33,7 @@ pub struct StandaloneHost {
     /// The core bounds what they hold.
     lanes: Vec<UnboundedSender<(Publication, Confirmation)>>,
     agent: OnceLock<Weak<Agent>>,
+    pub broker: OnceLock<Weak<Broker>>,
 }
 
 impl StandaloneHost {
@@ -40,8 +41,8 @@ impl StandaloneHost {
     pub fn new(store: Store, streams: Arc<Streams>) -> (Arc<Self>, Vec<Lane>) {
         let (lanes, receivers) = (0..LANES).map(|_| unbounded_channel()).unzip();
         let providers = Providers::new(store.clone());
-        let (alarms, agent) = Default::default();
-        (Arc::new(Self { store, providers, streams, alarms, lanes, agent }), receivers)
+        let (alarms, agent, broker) = Default::default();
+        (Arc::new(Self { store, providers, streams, alarms, lanes, agent, broker }), receivers)
     }
 
     /// Names the agent to tell of changed definitions.
@@ -124,6 +125,18 @@ impl Host for StandaloneHost {
             Ok(())
         });
         write.await.map_err(store::failed)?
+    }
+
+    async fn retained(
+        &self,
+        filter: &str,
+        limit: usize,
+    ) -> Result<Vec<(String, String)>, HostError> {
+        let broker = self.broker.get().and_then(Weak::upgrade);
+        broker
+            .ok_or_else(|| HostError("the broker is not running".into()))?
+            .retained(filter, limit)
+            .await
     }
 
     async fn stream_kind(&self, stream: &str) -> Result<StreamKind, StreamError> {

@@ -12,6 +12,7 @@ use crate::mqtt::{Client, FAILURE, PUBACK, PUBLISH};
 pub struct Round {
     port: u16,
     /// In the topic and the payload, `<n>` is the event's number and `<key>` its last three digits.
+    /// `<device>` takes 5,000 values in turn.
     topic: String,
     payload: String,
     qos: u8,
@@ -21,6 +22,8 @@ pub struct Round {
     number_after: String,
     /// A message that holds this text is not a result.
     ignored: Option<String>,
+    /// A message that holds this text fails the round.
+    forbidden: Option<String>,
     /// Texts that each result must hold.
     expected: Vec<String>,
     in_flight: usize,
@@ -78,7 +81,10 @@ pub async fn run(round: &Round) -> Result<Report> {
 }
 
 fn fill(template: &str, n: usize) -> String {
-    template.replace("<n>", &n.to_string()).replace("<key>", &format!("{:03}", n % 1000))
+    template
+        .replace("<n>", &n.to_string())
+        .replace("<key>", &format!("{:03}", n % 1000))
+        .replace("<device>", &(n % 5000).to_string())
 }
 
 /// Which events have had their result.
@@ -86,6 +92,7 @@ struct Ledger<'a> {
     round: &'a Round,
     number: Finder<'a>,
     ignored: Option<Finder<'a>>,
+    forbidden: Option<Finder<'a>>,
     expected: Vec<Finder<'a>>,
     /// When each event was sent, until its result arrives.
     sent: Vec<Option<Instant>>,
@@ -98,6 +105,7 @@ impl<'a> Ledger<'a> {
             round,
             number: Finder::new(&round.number_after),
             ignored: round.ignored.as_ref().map(Finder::new),
+            forbidden: round.forbidden.as_ref().map(Finder::new),
             expected: round.expected.iter().map(Finder::new).collect(),
             sent: Vec::new(),
             latencies: Vec::new(),
@@ -117,6 +125,7 @@ impl<'a> Ledger<'a> {
     }
 
     fn settle(&mut self, result: &[u8]) -> Result<()> {
+        ensure!(self.forbidden.iter().all(|text| text.find(result).is_none()), "it has failed");
         if self.ignored.as_ref().is_some_and(|text| text.find(result).is_some()) {
             return Ok(());
         }

@@ -40,6 +40,8 @@ pub enum Holder {
     Headers(&'static str),
     /// Its credentials, and query values that look like keys.
     Url(&'static str),
+    /// Anywhere in it: text that is named like a key, headers, and the secrets of URLs.
+    Tree(&'static str),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -116,7 +118,8 @@ impl Secret {
 
 impl Holder {
     fn field(&self) -> &'static str {
-        let (Self::Text(field) | Self::Headers(field) | Self::Url(field)) = self;
+        let (Self::Text(field) | Self::Headers(field) | Self::Url(field) | Self::Tree(field)) =
+            self;
         field
     }
 }
@@ -136,6 +139,7 @@ fn replace(
             Holder::Text(field) => search.text(field.to_owned(), value),
             Holder::Headers(field) => search.headers(field, value),
             Holder::Url(field) => search.url(field, value),
+            Holder::Tree(field) => search.tree(field, value),
         }
     }
 }
@@ -188,6 +192,23 @@ impl<F: FnMut(Secret) -> Option<String>> Search<F> {
                 }
             }
             _ => {}
+        }
+    }
+
+    fn tree(&mut self, place: &str, value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.tree(place, item)),
+            Value::Object(fields) => {
+                for (name, field) in fields {
+                    let place = format!("{place}.{name}");
+                    match field.as_str() {
+                        _ if name.to_lowercase().contains("header") => self.headers(&place, field),
+                        Some(text) if text == MASK || is_key(name, "") => self.text(place, field),
+                        _ => self.tree(&place, field),
+                    }
+                }
+            }
+            _ => self.url(place, value),
         }
     }
 

@@ -330,6 +330,7 @@ impl Request {
             trace_id,
             persistent,
             input,
+            context: None,
             setup,
             deadline,
             replay: Vec::new(),

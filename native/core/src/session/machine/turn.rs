@@ -25,6 +25,7 @@ pub struct Turn {
     pub spent: Usage,
     /// Where the request's input is in the history.
     pub input_index: usize,
+    context: Option<Message>,
     setup: Arc<Setup>,
     deadline: Option<Millis>,
     replay: VecDeque<Arc<Reply>>,
@@ -55,7 +56,7 @@ impl Turn {
         setup: Arc<Setup>,
         messages: &mut Vec<Message>,
     ) -> Self {
-        let Request { id, input, deadline, replay, streams, .. } = request;
+        let Request { id, input, context, deadline, replay, streams, .. } = request;
         messages.push(input);
         Self {
             id,
@@ -63,6 +64,7 @@ impl Turn {
             streams,
             spent: Usage::default(),
             input_index: messages.len() - 1,
+            context,
             setup,
             deadline,
             replay: replay.into(),
@@ -99,7 +101,9 @@ impl Turn {
             self.shorten(session, false);
         }
         if matches!(self.phase, Phase::Thinking) {
-            self.call(self.setup.clone(), session.conversation.messages.clone(), session);
+            let (earlier, present) = session.conversation.messages.split_at(self.input_index);
+            let messages = [earlier, self.context.as_slice(), present].concat();
+            self.call(self.setup.clone(), messages, session);
         }
         None
     }

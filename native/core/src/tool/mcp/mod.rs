@@ -1,7 +1,7 @@
 //! `mcp`.
 
 mod link;
-mod result;
+pub mod result;
 mod transport;
 
 use std::sync::Arc;

@@ -77,7 +77,9 @@ impl Exchange {
         let setup = Arc::new(Setup {
             targets: self.plan.targets.clone(),
             instructions: self.plan.instructions.clone(),
-            toolbox: Arc::new(self.plan.functions.toolbox(site).await?),
+            toolbox: Arc::new(
+                self.plan.functions.toolbox(site.engine, |tool| site.tool(tool)).await?,
+            ),
             options: self.plan.options.clone(),
             limits: self.plan.limits,
             payer: self.payer.clone(),
@@ -93,6 +95,7 @@ impl Exchange {
             iid: Some(site.caller.iid.clone()),
             trace_id: Some(site.caller.trace_id.clone()),
             input: session::user_message(self.input.take()),
+            context: None,
             persistent: Some(self.shared_sid.is_some()),
             setup: SetupChange::Whole(setup),
             deadline: Some(deadline()),

@@ -1,7 +1,6 @@
 //! `llm_loop`.
 
 mod exchange;
-mod functions;
 
 use std::num::{NonZeroU32, NonZeroU64};
 use std::sync::Arc;
@@ -12,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Number, Value};
 
 use self::exchange::Exchange;
-use self::functions::Functions;
 use super::{Action, Next, Start, compile_result_path};
 use crate::data::{Path, Template, digest};
 use crate::definition::{Config, Fields, Invalid, Lines, SchemaSource, check_id};
@@ -20,6 +18,7 @@ use crate::fault::{Fault, excerpt};
 use crate::model::{Allowance, Payer, Target};
 use crate::pipeline::{KeyExpression, Variables};
 use crate::session::{self, Limits, ToolChoiceSource};
+use crate::tool::Functions;
 
 /// Has a model work on an input, calling the listed tools, until it has a result.
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -1,13 +1,15 @@
-//! A step's tools, as the functions that its model is offered.
+//! Tools, as the functions that a model is offered.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::Instance;
+use crate::catalog::Entry;
 use crate::data::Schema;
 use crate::definition::Invalid;
+use crate::engine::Engine;
 use crate::fault::Fault;
-use crate::run::Site;
 use crate::session::{SET_RESULT, Toolbox};
 
 const MAX_NAME_BYTES: usize = 64;
@@ -76,11 +78,15 @@ impl Functions {
     }
 
     /// Reads the tools as they are now, so that a change to one applies to the next run.
-    pub async fn toolbox(&self, site: &Site<'_>) -> Result<Toolbox, Fault> {
+    pub async fn toolbox(
+        &self,
+        engine: &Engine,
+        tool: impl Fn(&str) -> Result<Arc<Entry<Instance>>, Fault>,
+    ) -> Result<Toolbox, Fault> {
         let mut toolbox = Toolbox::default();
         for function in &self.tools {
-            let instance = site.tool(&function.reference)?;
-            let parameters = instance.tool.parameters(site.engine).await;
+            let instance = tool(&function.reference)?;
+            let parameters = instance.tool.parameters(engine).await;
             toolbox.add(
                 function.name.clone(),
                 instance.description(),
