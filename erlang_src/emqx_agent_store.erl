@@ -41,13 +41,17 @@ create(Name, Storage) ->
 
 -spec read(table(), binary()) -> emqx_agent_nif:answer().
 read(Table, Key) ->
-    view(Table, fun(Name) -> value(mnesia:dirty_read(Name, Key)) end).
+    view(Table, fun(Name) -> value(mnesia:read(Name, Key)) end).
 
 -spec scan(table(), binary(), binary(), non_neg_integer()) -> emqx_agent_nif:answer().
-scan(Table, Prefix, After, Limit) when After < Prefix ->
-    view(Table, fun(Name) -> entries(Name, Prefix, Prefix, Limit) end);
 scan(Table, Prefix, After, Limit) ->
-    view(Table, fun(Name) -> entries(Name, mnesia:dirty_next(Name, After), Prefix, Limit) end).
+    view(Table, fun(Name) ->
+        ok = mnesia:read_lock_table(Name),
+        entries(Name, first(Name, Prefix, After), Prefix, Limit)
+    end).
+
+first(_Name, Prefix, After) when After < Prefix -> Prefix;
+first(Name, _Prefix, After) -> mnesia:dirty_next(Name, After).
 
 entries(Name, Key, Prefix, Limit) when
     Limit > 0, binary_part(Key, 0, byte_size(Prefix)) =:= Prefix
@@ -57,16 +61,13 @@ entries(Name, Key, Prefix, Limit) when
 entries(_Name, _Key, _Prefix, _Limit) ->
     [].
 
-%% Mnesia announces a change before it applies it. The lock waits for the whole transaction.
-view(definitions, Read) ->
-    outcome(
-        mria:ro_transaction(?SHARD, fun() ->
-            ok = mnesia:read_lock_table(?DEFINITIONS),
-            {ok, Read(?DEFINITIONS)}
-        end)
-    );
-view(state, Read) ->
-    {ok, Read(?STATE)}.
+%% Mnesia announces a change, and answers its writer on another node, before it applies it here. A
+%% reader's lock waits for the whole transaction.
+view(Table, Read) ->
+    outcome(mria:ro_transaction(?SHARD, fun() -> {ok, Read(name(Table))} end)).
+
+name(definitions) -> ?DEFINITIONS;
+name(state) -> ?STATE.
 
 -spec write(table(), entry() | undefined, [entry()]) -> emqx_agent_nif:answer().
 write(definitions, Condition, Changes) ->

@@ -157,7 +157,10 @@ impl Agent {
             self.engine.reporter.warn("access_denied", || {
                 let what = [("client_id", excerpt(client_id, 200)), ("topic", excerpt(topic, 200))];
                 what.into_iter()
-                    .chain([("action", format!("{action:?}")), ("remedy", access::REMEDY.into())])
+                    .chain([
+                        ("action", format!("{action:?}").to_lowercase()),
+                        ("remedy", access::REMEDY.into()),
+                    ])
                     .collect()
             });
         }

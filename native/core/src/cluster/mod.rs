@@ -24,6 +24,7 @@ use crate::host::Host;
 
 /// Within what a REST request may take.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(4);
+const SPREAD_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Cluster {
     pub node: Arc<str>,
@@ -127,16 +128,43 @@ impl Cluster {
         [own].into_iter().chain(others.map(|(_, answer)| answer)).collect()
     }
 
+    /// Returns once the peers use the stored definitions. One that is slow catches up by itself.
+    pub async fn spread_definitions(&self) {
+        let peers = self.peers();
+        let refreshes = peers.iter().map(|peer| self.ask(peer, Question::RefreshDefinitions));
+        let _ = tokio::time::timeout(SPREAD_TIMEOUT, join_all(refreshes)).await;
+    }
+
     pub async fn ask(&self, peer: &Arc<str>, question: Question) -> Result<Value, Fault> {
         let ((reply, answer), id) = (oneshot::channel(), rand::random());
         let extra_ms = if let Question::Device(query) = &question { query.extra_ms() } else { 0 };
         let patience = ANSWER_TIMEOUT + Duration::from_millis(extra_ms);
-        self.questions.lock().insert(id, (peer.clone(), reply));
+        {
+            let mut questions = self.questions.lock();
+            // Under the lock, so that `set_peers` either finds the question or came before it.
+            if self.is_up(peer) {
+                questions.insert(id, (peer.clone(), reply));
+            } else {
+                drop(reply);
+            }
+        }
+        let _asking = Asking { cluster: self, id };
         self.send(peer, &Envelope::Question { id, question });
         let answer = tokio::time::timeout(patience, answer).await.ok().and_then(Result::ok);
-        self.questions.lock().remove(&id);
         answer.unwrap_or_else(|| {
             Err(Code::NodeUnreachable.because(format!("node {peer} did not answer")))
         })
+    }
+}
+
+/// Forgets a question when its asker stops waiting, for whatever reason.
+struct Asking<'a> {
+    cluster: &'a Cluster,
+    id: u64,
+}
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        self.cluster.questions.lock().remove(&self.id);
     }
 }

@@ -73,6 +73,7 @@ pub enum Question {
     Runs(Inquiry),
     Statuses(Subject),
     Device(device::Query),
+    RefreshDefinitions,
 }
 
 impl Envelope {
@@ -90,6 +91,7 @@ impl Question {
                     engine.models.budgets.settle(engine, hold, spent).await?.into()
                 }
                 Self::Device(query) => query.answer(engine).await?,
+                Self::RefreshDefinitions => engine.definitions.refresh().await.map(drop)?.into(),
                 Self::WriteUsage => engine.models.ledger.write(engine).await.into(),
                 Self::RunCounts => json!({
                     "node": engine.cluster.node,
@@ -137,7 +139,12 @@ pub fn receive(engine: &Arc<Engine>, peer: &str, message: &[u8]) {
             cluster.questions.lock().remove(&id).map(|(_, reply)| reply.send(answer));
         }
         Envelope::Hold { key } => drop(cluster.held_elsewhere.lock().insert(key, peer.into())),
-        Envelope::Release { key } => drop(cluster.held_elsewhere.lock().remove(&key)),
+        Envelope::Release { key } => {
+            // Another peer's hold can overtake this release.
+            if cluster.holder(&key).is_some_and(|holder| *holder == *peer) {
+                cluster.held_elsewhere.lock().remove(&key);
+            }
+        }
         Envelope::ToSession { sid, input } => {
             match cluster
                 .holder(&sid)

@@ -19,15 +19,15 @@ pub fn check(request: &Request) -> Result<(), Refusal> {
 }
 
 /// The gateway accepts a login cookie, which a browser sends from any site, and does not tell us
-/// whether it was used. Programs send neither of these headers.
+/// whether it was used. Programs send none of these headers.
 fn is_from_another_site(request: &Request) -> bool {
     let header = |name: &str| {
         request.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     };
-    match (header("sec-fetch-site"), header("origin")) {
+    match (header("sec-fetch-site"), header("origin").or(header("referer"))) {
         (Some(site), _) => !matches!(site, "same-origin" | "none"),
         (None, Some(origin)) => {
-            let authority = origin.split_once("://").map(|(_scheme, authority)| authority);
+            let authority = origin.split('/').nth(2);
             authority.is_none()
                 || (authority != header("host") && authority != header("x-forwarded-host"))
         }

@@ -124,7 +124,7 @@ pub(crate) async fn handle(engine: &Arc<Engine>, mut request: Request) -> Respon
         let (route, params) = Route::find(&request)
             .ok_or_else(|| Refusal::NotFound("Plugin API Not Found".into()))?;
         // A task of its own, so that a change is carried through even if its answer comes too late.
-        let work = (route.handler)(Exchange { engine: engine.clone(), request, params });
+        let work = route.serve(Exchange { engine: engine.clone(), request, params });
         let (done, reply) = tokio::sync::oneshot::channel();
         engine
             .spawn(async move { drop(done.send(fault::contain(async { Ok(work.await) }).await)) });
@@ -141,6 +141,17 @@ impl Route {
         let mut routes =
             ROUTES.iter().copied().flatten().filter(|route| route.method == request.method);
         routes.find_map(|route| Some((route, route.params(&request.path)?)))
+    }
+
+    /// A change of definitions is answered once it is live on every node.
+    async fn serve(&self, exchange: Exchange) -> Reply {
+        let engine = exchange.engine.clone();
+        let before = engine.definitions.snapshot();
+        let reply = (self.handler)(exchange).await;
+        if self.method != "GET" && !Arc::ptr_eq(&before, &engine.definitions.snapshot()) {
+            engine.cluster.spread_definitions().await;
+        }
+        reply
     }
 
     fn params(&self, path: &[String]) -> Option<Vec<String>> {

@@ -44,6 +44,7 @@ pub struct Ticket {
     sid: Arc<str>,
     number: u64,
     frames: mpsc::UnboundedReceiver<Frame>,
+    peer: Option<Arc<str>>,
     has_ended: bool,
 }
 
@@ -51,12 +52,18 @@ pub fn ask(engine: &Arc<Engine>, sid: &Arc<str>, request: Request) -> Ticket {
     let sessions = &engine.sessions;
     let (sender, frames) = mpsc::unbounded_channel();
     let number = sessions.next_ticket.fetch_add(1, Ordering::Relaxed);
-    let ticket =
-        Ticket { engine: engine.clone(), sid: sid.clone(), number, frames, has_ended: false };
+    let mut ticket = Ticket {
+        engine: engine.clone(),
+        sid: sid.clone(),
+        number,
+        frames,
+        peer: None,
+        has_ended: false,
+    };
     // Held until the peer is noted, so that its going down cannot be missed.
     let mut tickets = sessions.tickets.lock();
-    let peer = sessions.route(engine, sid, Input::Request(Box::new(request), ticket.asker()));
-    tickets.insert(number, Stub { frames: sender, peer });
+    ticket.peer = sessions.route(engine, sid, Input::Request(Box::new(request), ticket.asker()));
+    tickets.insert(number, Stub { frames: sender, peer: ticket.peer.clone() });
     ticket
 }
 
@@ -71,11 +78,18 @@ impl Ticket {
     }
 
     pub fn answer(&self, result: Message) {
-        self.engine.sessions.route(
-            &self.engine,
-            &self.sid,
-            Input::ToolResult(result, self.asker()),
-        );
+        self.follow_up(Input::ToolResult(result, self.asker()));
+    }
+
+    /// Goes where the request went, since the sid may have got another owner meanwhile.
+    fn follow_up(&self, input: Input) {
+        let Self { engine, sid, .. } = self;
+        match &self.peer {
+            Some(peer) => {
+                engine.cluster.send(peer, &Envelope::ToSession { sid: sid.clone(), input })
+            }
+            None => drop(engine.sessions.route(engine, sid, input)),
+        }
     }
 
     fn asker(&self) -> Asker {
@@ -87,7 +101,7 @@ impl Drop for Ticket {
     fn drop(&mut self) {
         self.engine.sessions.tickets.lock().remove(&self.number);
         if !self.has_ended {
-            self.engine.sessions.route(&self.engine, &self.sid, Input::Abandon(self.asker()));
+            self.follow_up(Input::Abandon(self.asker()));
         }
     }
 }
