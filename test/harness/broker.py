@@ -27,6 +27,8 @@ class Broker(ABC):
     As a context manager it is started on entry, and killed and erased on exit.
     """
 
+    _administrator = CREDENTIALS
+
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="emqx-agent-"))
         self.data_dir = self.folder / "data"
@@ -108,6 +110,11 @@ class Broker(ABC):
         self.core.close()
         self.api.close()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+    def log_in(self) -> str:
+        """An administrator's token, as the dashboard keeps it in the cookie `emqx_auth`."""
+        username, password = self._administrator
+        return str(self.core.post("/login", {"username": username, "password": password})["token"])
 
     def settings(self) -> Json:
         return self.core.get(f"/plugins/{self.plugin}/config")

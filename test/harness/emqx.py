@@ -4,7 +4,8 @@ import json
 import secrets
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -24,6 +25,8 @@ class Emqx(Broker):
 
     `config` holds further settings of EMQX, by dotted path.
     """
+
+    _administrator = ("admin", DASHBOARD_PASSWORD)
 
     def __init__(
         self,
@@ -171,7 +174,8 @@ class Emqx(Broker):
         }
         # REST may change what base.hocon sets; emqx.conf would override that at the next start.
         changeable = {
-            "plugins.install_dir": str(self.plugins_dir),
+            # Relative, because a node that joins a cluster takes over this setting.
+            "plugins.install_dir": self.plugins_dir.name,
             "streams.enable": self._streams,
             "durable_storage.streams_messages.n_shards": 2,
         }
@@ -183,16 +187,32 @@ def _hocon(settings: dict[str, Json]) -> str:
     return "".join(f"{path} = {json.dumps(value)}\n" for path, value in settings.items())
 
 
+def cluster_node(
+    tarball: Path | None = None, *, streams: bool, replicant_of: Sequence[Emqx] = ()
+) -> Emqx:
+    """A node under the evaluation licence, which allows a cluster with 25 clients."""
+    config: dict[str, Json] = {"license.key": "evaluation"}
+    if replicant_of:
+        config |= {
+            "node.role": "replicant",
+            "cluster.discovery_strategy": "static",
+            "cluster.static.seeds": [core.node for core in replicant_of],
+        }
+    return Emqx(tarball, streams=streams, config=config)
+
+
 @contextmanager
-def cluster(size: int, tarball: Path = package.TARBALL) -> Iterator[list[Emqx]]:
-    """Joined nodes that all run the plugin, under the evaluation licence (25 clients)."""
+def cluster(size: int, *, replicants: int = 0, streams: bool = True) -> Iterator[list[Emqx]]:
+    """Joined nodes that all run the plugin: `size` core nodes, then the replicants."""
     with ExitStack() as stack:
-        licensed = {"license.key": "evaluation"}
-        nodes = [stack.enter_context(Emqx(None, config=licensed)) for _ in range(size)]
-        first, *others = nodes
+        cores = [cluster_node(streams=streams) for _ in range(size)]
+        with ThreadPoolExecutor() as pool:
+            first, *others = pool.map(stack.enter_context, cores)
         for node in others:
             node.join(first)
-        first.install(tarball)
+        for _ in range(replicants):
+            others.append(stack.enter_context(cluster_node(streams=streams, replicant_of=cores)))
+        first.install(package.TARBALL)
         for node in others:
             node.await_plugin(first.plugin)
-        yield nodes
+        yield [first, *others]

@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 # Loopback too, but not an address that makes a client an operator.
 DEVICE_ADDRESS = "127.0.0.2"
+NOT_AUTHORIZED = 0x87
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,13 @@ class Client:
         self._paho.disconnect()
         self._paho.loop_stop()
 
+    def drop(self) -> None:
+        """Breaks the connection without a DISCONNECT, so that the broker publishes the will."""
+        connection = self._paho.socket()
+        assert isinstance(connection, socket.socket), "only a TCP connection can be dropped"
+        connection.shutdown(socket.SHUT_RDWR)
+        self.disconnected.wait(PATIENCE)
+
     def publish(
         self, topic: str, payload: Json, *, qos: int = 0, retain: bool = False, **properties: Any
     ) -> int:
@@ -136,6 +144,16 @@ class Client:
 
     def subscribe_json(self, topic_filter: str, qos: int = 0) -> Inbox[Json]:
         return self._collect(topic_filter, qos, lambda message: message.json)
+
+    def may_subscribe(self, topic_filter: str) -> bool:
+        """Subscribes, and tells whether that was authorized."""
+        try:
+            self.subscribe(topic_filter)
+        except RefusedError as refusal:
+            if refusal.code != NOT_AUTHORIZED:
+                raise
+            return False
+        return True
 
     def on(self, topic_filter: str, receive: Callable[[Message], None], qos: int = 0) -> None:
         """`receive` runs on the network thread, so it must not wait for this client."""
