@@ -24,9 +24,9 @@ def guarded(agent):
     return agent.guarded_pipeline()
 
 
-def assert_nothing_ran(agent, pipeline):
+def assert_nothing_ran(pipeline):
     assert pipeline.run("an operator's")["event"] == "an operator's"
-    assert agent.counts(pipeline)["received"] == 1
+    assert pipeline.counts()["received"] == 1
 
 
 def test_a_device_triggers_an_ordinary_pipeline_and_hears_its_result(agent, device, out):
@@ -106,10 +106,10 @@ def test_loopback_can_lose_its_trust_and_with_it_its_subscriptions(agent, out):
     assert not agent.operator().may_subscribe("$pipe/#")
 
 
-def test_a_pipeline_for_operators_ignores_a_device(agent, device, guarded):
+def test_a_pipeline_for_operators_ignores_a_device(device, guarded):
     guarded.trigger("a device's", by=device, qos=1)
 
-    assert_nothing_ran(agent, guarded)
+    assert_nothing_ran(guarded)
 
 
 @pytest.mark.parametrize("holder", ["step", "model", "nested step", "on_failure"])
@@ -129,7 +129,7 @@ def test_a_pipeline_that_holds_a_meta_tool_ignores_a_device(agent, model, holder
 
     pipeline.trigger("a device's", by=agent.device(), qos=1)
 
-    assert_nothing_ran(agent, pipeline)
+    assert_nothing_ran(pipeline)
 
 
 @pytest.mark.parametrize("relay_by", ["step", "model"])
@@ -155,7 +155,7 @@ def test_a_device_reaches_no_meta_tool_by_way_of_other_pipelines(agent, model, r
     first.run({"from": "operator"})
 
     assert builder.completed()["event"] == {"from": "operator"}
-    assert agent.counts(builder)["received"] == 1
+    assert builder.counts()["received"] == 1
 
 
 def test_a_device_cannot_end_the_wait_of_a_pipeline_for_operators(agent):
@@ -164,7 +164,7 @@ def test_a_device_cannot_end_the_wait_of_a_pipeline_for_operators(agent):
         {"id": "wait", "type": "wait", "topic": topic, "result_path": "$.heard"}
     )
     pipeline.trigger({})
-    eventually(lambda: agent.counts(pipeline).get("parked"), "the run to wait")
+    eventually(lambda: pipeline.counts()["parked"], "the run to wait")
 
     agent.device().publish(topic, "a device's", qos=1)
     agent.client.publish(topic, "an operator's")
@@ -188,7 +188,7 @@ def test_a_will_has_the_standing_of_its_client(agent, guarded):
         assert wills.next().payload == text
 
     assert guarded.completed()["event"] == "an operator's"
-    assert agent.counts(guarded)["received"] == 1
+    assert guarded.counts()["received"] == 1
 
 
 def test_a_devices_will_calls_no_tool(agent, out):

@@ -176,8 +176,9 @@ def test_one_event_starts_one_run_and_every_node_counts_them_all(agents, out, qo
         pipeline.trigger(n, by=agents[n % 3].client, qos=qos)
 
     assert sorted(message.json for message in out.messages.take(30)) == list(range(30))
-    eventually(lambda: agents[0].counts(pipeline)["completed"] == 30, "the runs to end")
-    assert [agent.counts(pipeline)["received"] for agent in agents] == [30] * 3
+    eventually(lambda: pipeline.counts()["completed"] == 30, "the runs to end")
+    views = [Pipeline(agent.client, pipeline.definition) for agent in agents]
+    assert [view.counts()["received"] for view in views] == [30] * 3
     assert out.drained() == []
 
 
@@ -326,11 +327,11 @@ def test_a_budget_and_the_usage_cover_the_cluster(agents, model):
         assert (row["calls"], row["input_tokens"]) == (2 * len(KEYS), 12_000 * len(KEYS))
 
 
-def waiting_run(agents, pipeline, on):
+def waiting_run(pipeline, on):
     """Starts a run that waits for a message, and returns that message's topic."""
     topic = unique("door")
     pipeline.trigger({"topic": topic}, by=on.client, qos=1)
-    eventually(lambda: agents[0].counts(pipeline).get("parked"), "the run to wait")
+    eventually(lambda: pipeline.counts()["parked"], "the run to wait")
     return topic
 
 
@@ -341,7 +342,7 @@ def test_a_wait_step_hears_a_message_from_any_node(agents):
     pipeline = watched(agents, WAIT)
 
     for n, agent in enumerate(agents):
-        topic = waiting_run(agents, pipeline, on=agent)
+        topic = waiting_run(pipeline, on=agent)
         agents[(n + 1) % 3].device().publish(topic, {"closed": n})
 
         assert pipeline.completed()["heard"]["event"] == {"closed": n}
@@ -428,7 +429,7 @@ def test_both_sides_of_a_partition_work_and_agree_once_it_is_healed(agents, node
 def test_a_node_that_joins_catches_up_and_disturbs_no_work(agents, nodes, model, out):
     pipeline, waiter = remembering(agents, model, out), watched(agents, WAIT)
     answers(pipeline, agents[0])
-    topic = waiting_run(agents, waiter, on=agents[0])
+    topic = waiting_run(waiter, on=agents[0])
 
     with cluster_node(tarball=TARBALL, streams=False) as joiner:
         joiner.api.post("/pipelines", pipeline_definition())

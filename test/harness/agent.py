@@ -59,10 +59,6 @@ class Agent:
         """One that only operators can trigger."""
         return self.pipeline(*steps, trigger={"topic": f"$evt/{unique('t')}", "from": "operators"})
 
-    def counts(self, pipeline: Pipeline) -> Json:
-        """The pipeline's events and runs, as `/status` counts them."""
-        return self.api.get("/status")["pipelines"].get(pipeline.id, {})
-
     def session(self, model: Model, sid: str | None = None) -> Session:
         return Session(self.client, model, sid)
 
