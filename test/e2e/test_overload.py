@@ -5,12 +5,14 @@ import socket
 import pytest
 
 from harness.agent import Agent
+from harness.emqx import Emqx
 from harness.endpoint import Response
 from harness.names import LOOPBACK, unique
 from harness.steps import call_tool, publish
 from harness.wait import PATIENCE, Gate, eventually
 
 QUOTA_EXCEEDED = 0x97
+CONNECT, PUBLISH_QOS_2, PUBREC, DISCONNECT = 0x10, 0x34, 0x50, 0xE0
 
 
 @pytest.fixture
@@ -51,7 +53,7 @@ def test_what_does_not_fit_is_refused_counted_and_reported(agent, stuck, gate):
     assert accepted(agent.client, stuck, 1) == 1
 
 
-def test_a_qos_2_event_is_refused_in_its_pubrec(agent):
+def test_a_refused_qos_2_event_is_not_acknowledged(agent):
     """In bare packets, since paho does not show a PUBREC's reason code."""
     agent.configure(limits={"max_payload_bytes": 1})
     topic = agent.pipeline().topic.encode()
@@ -64,8 +66,13 @@ def test_a_qos_2_event_is_refused_in_its_pubrec(agent):
             kind, length = answers.read(2)
             return kind, answers.read(length)[:3]
 
-        exchange(0x10, b"\x00\x04MQTT\x05\x02\x00\x3c\x00\x00\x04bare")
-        assert exchange(0x34, event) == (0x50, bytes([0, 7, QUOTA_EXCEEDED]))
+        exchange(CONNECT, b"\x00\x04MQTT\x05\x02\x00\x3c\x00\x00\x04bare")
+        kind, answer = exchange(PUBLISH_QOS_2, event)
+
+    if isinstance(agent.broker, Emqx):
+        assert kind == DISCONNECT
+    else:
+        assert (kind, answer) == (PUBREC, bytes([0, 7, QUOTA_EXCEEDED]))
 
 
 def test_the_alarm_clears_when_refusals_stop(agent):
