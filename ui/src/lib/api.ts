@@ -43,7 +43,11 @@ async function request<T>(method: string, path: string, body?: unknown): Promise
   const { message = `The broker answered ${response.status}.`, field } = asDoc(answer);
   const reason =
     response.status === 401 ? "Your login has ended. Log in again, then reload." : text(message);
-  throw new Problem(reason, text(field) || undefined, response.status);
+  // The server blames a missing field on the object that lacks it.
+  const missing = /missing field `(\w+)`/.exec(reason)?.[1];
+  const blamed = [text(field), missing].filter(Boolean).join(".");
+  if (missing) throw new Problem(`${blamed}: this field is required`, blamed, response.status);
+  throw new Problem(reason, blamed || undefined, response.status);
 }
 
 export const api = {

@@ -37,7 +37,9 @@ export function useConcerns(status: Status | undefined, since: number): Concern[
   const failing = [...new Set(failed.flatMap((run) => run.pipeline_id ?? []))].map((id) => {
     const runs = failed.filter((run) => run.pipeline_id === id);
     const state = `${runs.length}${failures?.cursor ? "+" : ""} failed`;
-    const cause = [runs[0]?.step, runs[0]?.reason].filter(Boolean).join(": ");
+    const cause = [runs[0]?.step && `Step ${runs[0].step}`, runs[0]?.reason]
+      .filter(Boolean)
+      .join(": ");
     return {
       subject: id,
       pipelineId: id,
