@@ -220,7 +220,8 @@ def request_as(agent, request):
         name = unique("login").replace("-", "_")
         if request.param == "user":
             user = {"username": name, "password": PASSWORD, "role": role, "description": ""}
-            create("/users", user)
+            # EMQX lets no user with a list of scopes reach a plugin.
+            create("/users", user | {"scopes": "unset"})
             options = bearer(core.post("/login", {"username": name, "password": PASSWORD})["token"])
         else:
             key = create("/api_key", {"name": name, "role": role, "desc": "", "enable": True})
