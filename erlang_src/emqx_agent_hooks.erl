@@ -20,13 +20,14 @@ add(Agent) ->
     Listeners = emqx_agent_listeners:attach(Agent),
     %% A client is known from its next authorization on, which a cached result would skip.
     ok = emqx_authz_cache:drain_cache(),
+    ok = put_all(client_events(), [Agent]),
     put_all(intake(), [Agent, Listeners]).
 
 -spec remove() -> ok.
 remove() ->
     lists:foreach(
         fun({Point, Module, Function, _}) -> emqx_hooks:del(Point, {Module, Function}) end,
-        lists:reverse(authentication() ++ guards() ++ intake())
+        lists:reverse(authentication() ++ guards() ++ client_events() ++ intake())
     ),
     emqx_agent_client:forget_authenticators().
 
@@ -44,6 +45,12 @@ guards() ->
         {'session.resumed', emqx_agent_access, on_resumed, ?FIRST},
         {'message.delivered', emqx_agent_access, on_delivered, ?LAST},
         {'message.puback', emqx_agent_intake, on_puback, ?LAST}
+    ].
+
+client_events() ->
+    [
+        {'client.connected', emqx_agent_client_events, on_connected, ?LAST},
+        {'client.disconnected', emqx_agent_client_events, on_disconnected, ?LAST}
     ].
 
 intake() ->

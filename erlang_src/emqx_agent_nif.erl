@@ -3,7 +3,7 @@
 
 -export([load/0]).
 -export([start/4, stop/1, configure/2, health/1, import_legacy/2, resume/1]).
--export([wants/2, accept/4, notify/3, standing/2, permits/4, request/3]).
+-export([wants/2, accept/4, client_event/4, notify/3, standing/2, permits/4, request/3]).
 -export([set_listeners/2, add_listener/2, definitions_changed/1, set_peers/2, peer_message/3]).
 -export([confirm/2, reply/2]).
 
@@ -70,6 +70,9 @@ wants(_Agent, _Topic) -> ?NATIVE.
 
 -spec accept(agent(), Message :: map(), sender(), Depth :: non_neg_integer()) -> verdict().
 accept(_Agent, _Message, _Sender, _Depth) -> ?NATIVE.
+
+-spec client_event(agent(), Topic :: binary(), Fields :: map(), client()) -> ok.
+client_event(_Agent, _Topic, _Fields, _Client) -> ?NATIVE.
 
 %% Sends the caller one of the two terms once the ticket's event is journaled or lost. One process
 %% gets them in the order of its calls.

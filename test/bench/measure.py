@@ -28,6 +28,8 @@ SIDES = (*TARBALLS, "standalone")
 WARM_UP_SECONDS = 1.0
 PATIENCE_MS = 60_000
 UNLIMITED = 10**9
+# Eight digits, so that all events have one length.
+FIRST_NUMBER = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,10 @@ class RoundFailedError(Exception):
 class Driver:
     def __init__(self, workload: Workload, broker: Broker) -> None:
         self._workload = workload
+        self._api = broker.api
         self._port = broker.mqtt_port
         self._process = psutil.Process(broker.pid)
-        # Eight digits, so that all events have one length.
-        self._next_number = 10_000_000
+        self._next_number = FIRST_NUMBER
 
     def round(self, seconds: float, max_runs: int = UNLIMITED) -> Round:
         workload = self._workload
@@ -96,6 +98,12 @@ class Driver:
             kept_kb=(resident[-1] - resident[0]) / 1e3 / runs,
         )
 
+    def check_count(self, name: str) -> str | None:
+        """What is wrong, unless this count of the pipeline holds every event that was sent."""
+        (counts,) = self._api.get("/status")["pipelines"].values()
+        sent = self._next_number - FIRST_NUMBER
+        return None if counts[name] == sent else f"{counts[name]} of {sent} events are {name}"
+
     def _cpu_seconds(self) -> float:
         times = self._process.cpu_times()
         return times.user + times.system
@@ -128,6 +136,9 @@ def measure(
         for number in range(1 if runs else rounds):
             for side in reversed(sides) if number % 2 else sides:
                 results[side].rounds += play(side, lambda driver: driver.round(*limits))
+        for side, result in results.items():
+            if workload.counted_as and side != "bare" and not result.failure:
+                result.failure = drivers[side].check_count(workload.counted_as)
     return results
 
 

@@ -56,6 +56,10 @@ class Scene:
     def pipeline(self, *steps: Json, topic: str = EVENT_TOPIC) -> None:
         self.broker.api.post("/pipelines", pipeline_definition(*steps, trigger={"topic": topic}))
 
+    def watch(self, **trigger: Json) -> None:
+        """A pipeline without steps, for a trigger that 1.0.0 does not have."""
+        self.broker.api.post("/pipelines", pipeline_definition(trigger=trigger))
+
     def report(self, **members: tuple[str, Json]) -> Json:
         """A step that publishes the event's number and these members, each a path and a schema."""
         schema = closed_object(n="integer", **{name: kind for name, (_, kind) in members.items()})

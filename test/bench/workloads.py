@@ -58,6 +58,8 @@ class Workload:
     has_baseline: bool = False
     #: 1.0.0 can do it too.
     has_reference: bool = True
+    #: The count at `GET /status` that must hold every event sent.
+    counted_as: str | None = None
     #: One round of exactly this many runs, in place of timed rounds.
     runs: int | None = None
     #: What its ratio compares: CPU for a run, or the memory that a run leaves behind.
@@ -83,6 +85,32 @@ def workload(name: str, title: str, **fields: Any) -> Callable[[SetUp], SetUp]:
 )
 def one_step(scene: Scene) -> None:
     scene.pipeline(call(scene.publisher(EVENT_SCHEMA), topic="result", payload="$.event"))
+
+
+@workload(
+    "rejected",
+    "An event that `when` rejects",
+    traffic=Traffic(RESULT_TOPIC),
+    has_baseline=True,
+    has_reference=False,
+    counted_as="filtered",
+)
+def rejected(scene: Scene) -> None:
+    scene.watch(topic=RESULT_TOPIC, when="event.temperature > 90")
+
+
+@workload(
+    "timers",
+    "Memory of a key with a pending timer, among 100,000",
+    traffic=Traffic(f"{PREFIX}keys/<n>", qos=1, result_filter=f"{PREFIX}keys/+"),
+    in_flight=32,
+    runs=100_000,
+    cost="memory",
+    has_reference=False,
+    counted_as="held",
+)
+def timers(scene: Scene) -> None:
+    scene.watch(topic=f"{PREFIX}keys/{{id}}", silent_for_ms=3_600_000)
 
 
 @workload("five-steps", "Five publish steps")

@@ -11,9 +11,10 @@ use crate::access::{self, Action, Client};
 use crate::device;
 use crate::engine::Engine;
 use crate::fault::excerpt;
-use crate::host::{Host, Message, Standing};
+use crate::host::{Host, Message, Provenance, Standing};
+use crate::run::flow;
 use crate::settings::Settings;
-use crate::{cluster, rest, session, tool, topic};
+use crate::{clock, cluster, data, rest, session, tool, topic};
 
 /// Its plain methods take microseconds, never block, and may be called on any thread.
 pub struct Agent {
@@ -117,16 +118,38 @@ impl Agent {
         match topic::root(&message.topic) {
             "$cap" => tool::cap::accept(engine, message),
             "$sess" => session::wire::accept(engine, message),
-            _ => {
-                let Ok(is_for_agent) = device::accept(engine, &message) else {
-                    return Verdict::Refused;
-                };
-                let is_awaited = engine.watches.offer(engine, &message);
-                match engine.runs.accept(engine, message, receipt) {
-                    Verdict::Ignored if is_for_agent || is_awaited => Verdict::Taken,
-                    verdict => verdict,
-                }
-            }
+            topic::EVENTS_ROOT => Verdict::Ignored,
+            _ => self.offer(message, receipt),
+        }
+    }
+
+    /// Tells the agent that a client has connected or disconnected, if it [`Agent::wants`] `topic`.
+    /// `fields` are those of the event in EMQX's rules.
+    pub fn client_event(&self, topic: &str, fields: &Value, standing: Standing) {
+        let text = |name: &str| fields[name].as_str().map(str::to_owned);
+        let message = Message {
+            topic: topic.to_owned(),
+            payload: data::to_bytes(fields),
+            qos: 1,
+            timestamp: clock::now(),
+            id: uuid::Uuid::now_v7().into_bytes(),
+            client_id: text("clientid").unwrap_or_default(),
+            username: text("username"),
+            provenance: Provenance { standing, depth: 0 },
+            ..Message::default()
+        };
+        self.offer(message, || Box::new(|_| {}));
+    }
+
+    fn offer(&self, message: Message, receipt: impl FnOnce() -> Receipt) -> Verdict {
+        let engine = &self.engine;
+        let Ok(is_for_agent) = device::accept(engine, &message) else {
+            return Verdict::Refused;
+        };
+        let is_awaited = engine.watches.offer(engine, &message);
+        match flow::accept(engine, message, receipt) {
+            Verdict::Ignored if is_for_agent || is_awaited => Verdict::Taken,
+            verdict => verdict,
         }
     }
 
@@ -205,6 +228,7 @@ impl Agent {
     /// Names the other nodes on which the agent runs.
     pub fn set_peers(&self, peers: Vec<String>) {
         self.engine.cluster.set_peers(peers);
+        flow::look(&self.engine);
         self.engine.watches.peers_changed(&self.engine);
         self.engine.sessions.peers_changed(&self.engine);
     }

@@ -17,3 +17,9 @@ pub fn after(time: Millis, milliseconds: u64) -> Millis {
 pub fn until(time: Millis) -> Duration {
     Duration::from_millis(time.saturating_sub(now()).try_into().unwrap_or(0))
 }
+
+/// How long to sleep towards `time` before looking again: a sleep does not follow the wall clock
+/// when that is set.
+pub fn nap(time: Millis) -> Duration {
+    until(time).min(Duration::from_secs(30))
+}

@@ -17,7 +17,7 @@ use crate::host::{Host, Message};
 use crate::model::Models;
 use crate::outbox::Outbox;
 use crate::report::{OverloadAlarm, Reporter};
-use crate::run::{History, Journal, Runs, Watches};
+use crate::run::{History, Journal, Runs, Watches, flow};
 use crate::session::{self, Sessions};
 use crate::settings::Settings;
 use crate::tool::Instance;
@@ -102,6 +102,7 @@ impl Engine {
             host,
             runtime,
         });
+        flow::attach(&engine);
         let owner = engine.clone();
         engine
             .spawn(async move { owner.runs.recover(&owner, recovered.await.unwrap_or_default()) });

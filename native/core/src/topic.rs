@@ -9,6 +9,10 @@ const MAX_LEVELS: usize = 128;
 /// The first levels of the topics on which the agent itself answers and reports.
 pub const AGENT_ROOTS: [&str; 3] = ["$cap", "$sess", "$pipe"];
 
+/// The first level of the broker's own events. What is published there triggers nothing.
+pub const EVENTS_ROOT: &str = "$events";
+pub const CLIENT_EVENTS: [&str; 2] = ["$events/client/connected", "$events/client/disconnected"];
+
 pub fn root(topic: &str) -> &str {
     topic.split_once('/').map_or(topic, |(root, _)| root)
 }

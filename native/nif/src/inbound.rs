@@ -8,7 +8,7 @@ use rustler::{Atom, Binary, Encoder, Env, NifResult, Term};
 use crate::access::sender_standing;
 use crate::instance::Handle;
 use crate::term::{Text, atoms, bytes};
-use crate::{message, ticket};
+use crate::{json, message, ticket};
 
 #[rustler::nif]
 fn wants(instance: Handle, topic: Text) -> bool {
@@ -41,6 +41,16 @@ fn accept<'a>(
         Verdict::Refused => atoms::refused().encode(env),
         Verdict::Forbidden => atoms::forbidden().encode(env),
     })
+}
+
+/// `fields` is four levels deep at most, but a client's properties can make it large.
+#[rustler::nif(schedule = "DirtyCpu")]
+fn client_event(instance: Handle, topic: Text, fields: Term, client: Term) -> NifResult<Atom> {
+    let fields = json::from_term(fields).map_err(|_| rustler::Error::BadArg)?;
+    let told = instance.with_agent(|agent| {
+        sender_standing(agent, client).map(|it| agent.client_event(&topic.0, &fields, it))
+    });
+    told.transpose().map(|_| atoms::ok())
 }
 
 fn tell(instance: &Handle, news: impl FnOnce(&Agent)) -> Atom {

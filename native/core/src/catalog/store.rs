@@ -10,7 +10,7 @@ use std::sync::Arc;
 use arc_swap::{ArcSwap, Guard};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 use uuid::Uuid;
 
 use super::{Catalog, Draft, Kind, Refusal};
@@ -38,6 +38,7 @@ pub struct Definitions {
     catalog: ArcSwap<Catalog>,
     /// The stored head that `catalog` reflects. Its lock orders this node's saves and reloads.
     head: Mutex<Option<Bytes>>,
+    changed: watch::Sender<()>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,7 +51,12 @@ struct Head {
 
 impl Definitions {
     pub fn new(host: Arc<dyn Host>) -> Self {
-        Self { host, catalog: ArcSwap::default(), head: Mutex::default() }
+        Self {
+            host,
+            catalog: ArcSwap::default(),
+            head: Mutex::default(),
+            changed: Default::default(),
+        }
     }
 
     /// For a quick look; use [`Self::snapshot`] to keep it across an `await`.
@@ -60,6 +66,16 @@ impl Definitions {
 
     pub fn snapshot(&self) -> Arc<Catalog> {
         self.catalog.load_full()
+    }
+
+    /// Is marked as changed whenever the catalog has been replaced.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    fn install(&self, catalog: Catalog) {
+        self.catalog.store(Arc::new(catalog));
+        self.changed.send_replace(());
     }
 
     /// Catches up with changes made elsewhere.
@@ -96,7 +112,7 @@ impl Definitions {
             match self.host.write(Table::Definitions, Some(condition), changes).await {
                 Ok(()) => {
                     *head = next.value;
-                    self.catalog.store(Arc::new(draft.catalog));
+                    self.install(draft.catalog);
                     return Ok(outcome);
                 }
                 Err(WriteError::ConditionFailed) => {
@@ -129,7 +145,7 @@ impl Definitions {
             reached = stored;
         }
         if let Some(catalog) = catalog {
-            self.catalog.store(Arc::new(catalog));
+            self.install(catalog);
             *known = reached;
         }
         Ok(())

@@ -16,7 +16,7 @@ use crate::engine::Engine;
 use crate::fault::{self, Code, Fault};
 use crate::host::Message;
 use crate::model::budget::Hold;
-use crate::run::{Inquiry, Watch, watch};
+use crate::run::{Inquiry, Watch, flow, watch};
 use crate::session::{Frame, Input};
 use crate::status::{self, Subject};
 use crate::tool::replies::Reply;
@@ -57,6 +57,7 @@ pub enum Envelope {
     },
     Reply(Reply),
     Device(device::News),
+    Flow(flow::Dispatch),
 }
 
 /// Something that one node does, for itself or for a peer.
@@ -154,6 +155,7 @@ pub fn receive(engine: &Arc<Engine>, peer: &str, message: &[u8]) {
                 None => engine.sessions.deliver(engine, &sid, input),
             }
         }
+        Envelope::Flow(dispatch) => flow::receive(engine, peer, dispatch),
         Envelope::Watch(watch) => engine.watches.insert(watch),
         Envelope::Unwatch(name) => engine.watches.remove(&name),
         Envelope::Watched { iid, name, message } => watch::deliver(engine, iid, &name, &message),

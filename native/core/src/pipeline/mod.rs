@@ -1,6 +1,8 @@
 //! Pipelines: a trigger and steps, compiled once.
 
+mod flow;
 mod key;
+mod schedule;
 pub mod step;
 mod trigger;
 
@@ -12,7 +14,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use flow::{Flow, Rules, Watch};
 pub use key::{KeyExpression, Variables};
+pub use schedule::Schedule;
 pub use step::{Block, Step};
 pub use trigger::Trigger;
 
@@ -32,6 +36,7 @@ struct PipelineConfig {
     #[serde(default = "yes")]
     active: bool,
     trigger: trigger::TriggerConfig,
+    flow: Option<flow::FlowConfig>,
     budget: Option<BudgetConfig>,
     /// Run in order.
     #[serde(default)]
@@ -63,6 +68,7 @@ pub struct Pipeline {
     pub id: Arc<str>,
     pub active: bool,
     pub trigger: Trigger,
+    pub flow: Flow,
     pub budget: Option<Budget>,
     pub steps: Block,
     pub on_failure: Block,
@@ -96,6 +102,7 @@ impl Definition for Pipeline {
         let mut config: PipelineConfig = definition::parse(document)?;
         check_id("pipeline_id", &config.pipeline_id)?;
         let trigger = config.trigger.compile().map_err(|invalid| invalid.within("trigger"))?;
+        let flow = config.flow.as_ref().unwrap_or(&Default::default()).compile(&trigger)?;
         let budget = config.budget.as_ref().map(BudgetConfig::compile).transpose()?;
         let steps = step::compile_block("steps", &mut config.steps)?;
         let on_failure = step::compile_block(
@@ -113,6 +120,7 @@ impl Definition for Pipeline {
             active: config.active,
             needs_operator: trigger.operators_only || holds_meta_tool,
             trigger,
+            flow,
             budget,
             steps,
             on_failure,
@@ -156,11 +164,15 @@ impl Definition for Pipeline {
         old: Option<&Arc<Entry<Self>>>,
         new: Option<&Arc<Entry<Self>>>,
     ) {
-        if let Some(old) = old {
-            catalog.triggers.remove(&old.trigger.filter, |pipeline| pipeline.id == old.id);
+        if let Some(old) = old
+            && let Some(filter) = &old.trigger.filter
+        {
+            catalog.triggers.remove(filter, |pipeline| pipeline.id == old.id);
         }
-        if let Some(new) = new.filter(|new| new.active) {
-            catalog.triggers.insert(&new.trigger.filter, new.clone());
+        if let Some(new) = new.filter(|new| new.active)
+            && let Some(filter) = &new.trigger.filter
+        {
+            catalog.triggers.insert(filter, new.clone());
         }
     }
 }

@@ -86,7 +86,7 @@ impl Exchange {
     fn seed(&self, pipeline: &Pipeline, body: Document) -> Result<Arc<Seed>, Invalid> {
         let Event { topic, event } = definition::parse(body)?;
         let topic = topic.filter(|topic| !topic.is_empty());
-        let topic = topic.unwrap_or_else(|| pipeline.trigger.filter.replace(['+', '#'], "_"));
+        let topic = topic.unwrap_or_else(|| pipeline.trigger.sample_topic(&pipeline.id));
         topic::check_name(&topic).map_err(|problem| Invalid::field("topic", problem))?;
         let payload = data::to_bytes(&event.unwrap_or_else(|| json!({})));
         let max_bytes = self.engine.settings().limits.max_payload_bytes;
@@ -94,7 +94,8 @@ impl Exchange {
             let problem = format!("is over limits.max_payload_bytes ({max_bytes})");
             return Err(Invalid::field("event", problem));
         }
-        Ok(Seed::new(Message {
+        let extra = pipeline.trigger.extra(&topic);
+        let message = Message {
             topic,
             payload,
             qos: 1,
@@ -104,7 +105,8 @@ impl Exchange {
             username: Some(self.request.user.name.clone()),
             provenance: Provenance { standing: Standing::Operator, depth: 0 },
             ..Message::default()
-        }))
+        };
+        Ok(Arc::new(Seed { message: Arc::new(message), extra }))
     }
 
     async fn start(

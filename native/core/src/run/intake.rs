@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -19,13 +18,14 @@ use super::log::Log;
 use super::machine::Failure;
 use super::queue::{Counts, Queue};
 use super::record::{Record, Seed, Spot};
+use crate::Receipt;
 use crate::catalog::Entry;
 use crate::clock::{self, Millis};
 use crate::engine::Engine;
 use crate::fault::{self, Fault, excerpt};
-use crate::host::{Message, Standing};
+use crate::host::Message;
 use crate::pipeline::Pipeline;
-use crate::{Receipt, Verdict, access};
+use crate::settings::Limits;
 
 const DRAIN: Duration = Duration::from_secs(3);
 /// For the calls that are under way when the drain ends, so that few are cut off.
@@ -66,50 +66,9 @@ impl Runs {
         }
     }
 
-    /// Starts a run of each pipeline that the message triggers.
-    pub fn accept(
-        &self,
-        engine: &Arc<Engine>,
-        message: Message,
-        receipt: impl FnOnce() -> Receipt,
-    ) -> Verdict {
-        let (message, catalog) = (Arc::new(message), engine.definitions.current());
-        let seed = Arc::new(Seed { message: message.clone(), extra: Value::Null });
-        let (mut logs, mut was_refused) = (Vec::new(), false);
-        catalog.triggers.for_each_match(&message.topic, |pipeline| {
-            if pipeline.needs_operator && message.provenance.standing != Standing::Operator {
-                return engine.reporter.warn("event_needs_operator", || {
-                    let ids = [
-                        ("pipeline_id", pipeline.id.to_string()),
-                        ("client_id", message.client_id.clone()),
-                    ];
-                    ids.into_iter().chain([("remedy", access::REMEDY.to_owned())]).collect()
-                });
-            }
-            match self.submit(engine, pipeline, seed.clone()) {
-                Some(log) => logs.push(log),
-                None => was_refused = true,
-            }
-        });
-        match (message.qos, logs.is_empty()) {
-            // Its publisher cannot be told, and its subscribers should not lose it too.
-            (0, _) if was_refused => Verdict::Taken,
-            (_, true) if !was_refused => Verdict::Ignored,
-            (0, _) => Verdict::Taken,
-            _ if was_refused => {
-                self.journal.admit(logs, Box::new(|_| {}));
-                Verdict::Refused
-            }
-            _ => {
-                self.journal.admit(logs, receipt());
-                Verdict::Pending
-            }
-        }
-    }
-
     /// Starts or queues one run, or reports its refusal. A durable log is yet to be admitted to the
     /// journal.
-    fn submit(
+    pub(super) fn submit(
         &self,
         engine: &Arc<Engine>,
         pipeline: &Arc<Entry<Pipeline>>,
@@ -131,15 +90,8 @@ impl Runs {
     ) -> Result<(), &'static str> {
         let (limits, pipeline) = (&engine.settings().limits, &log.pipeline);
         let mut queue = self.queue.lock();
-        let obstacle = if message.payload.len() as u64 > limits.max_payload_bytes {
-            Some("limits.max_payload_bytes")
-        } else if self.is_suspending() {
-            Some("the agent is stopping")
-        } else {
-            is_durable.then(|| self.journal.obstacle(limits)).flatten()
-        };
-        let admission = match obstacle {
-            Some(obstacle) => Err(obstacle).inspect_err(|_| queue.refuse(&pipeline.id)),
+        let admission = match self.obstacle(message, is_durable, limits) {
+            Some(obstacle) => Err(obstacle),
             None => queue.admit(log, is_durable, limits),
         };
         if let Ok(starts_now) = admission {
@@ -152,21 +104,47 @@ impl Runs {
             Ok(true) => spawn(engine, log.clone()),
             Ok(false) => {}
             Err(cause) => {
-                engine.overload.raise(
-                    engine,
-                    format!("events for pipeline {} are refused: {cause}", pipeline.id),
-                );
-                engine.reporter.warn("event_refused", || {
-                    let topic = excerpt(&message.topic, 200);
-                    vec![
-                        ("pipeline_id", pipeline.id.to_string()),
-                        ("topic", topic),
-                        ("cause", cause.to_owned()),
-                    ]
-                });
+                self.refuse(engine, &pipeline.id, message, cause);
             }
         }
         admission.map(drop)
+    }
+
+    /// Why no pipeline can take this message now.
+    pub(super) fn obstacle(
+        &self,
+        message: &Message,
+        is_durable: bool,
+        limits: &Limits,
+    ) -> Option<&'static str> {
+        if message.payload.len() as u64 > limits.max_payload_bytes {
+            Some("limits.max_payload_bytes")
+        } else if self.is_suspending() {
+            Some("the agent is stopping")
+        } else {
+            is_durable.then(|| self.journal.obstacle(limits)).flatten()
+        }
+    }
+
+    /// Counts and reports an event that does not fit.
+    pub(super) fn refuse(
+        &self,
+        engine: &Arc<Engine>,
+        pipeline_id: &Arc<str>,
+        message: &Message,
+        cause: &str,
+    ) {
+        self.queue.lock().refuse(pipeline_id);
+        engine
+            .overload
+            .raise(engine, format!("events for pipeline {pipeline_id} are refused: {cause}"));
+        engine.reporter.warn("event_refused", || {
+            vec![
+                ("pipeline_id", pipeline_id.to_string()),
+                ("topic", excerpt(&message.topic, 200)),
+                ("cause", cause.to_owned()),
+            ]
+        });
     }
 
     /// Takes in the runs that the journal held at the start.
@@ -198,6 +176,7 @@ impl Runs {
     pub fn open(&self, engine: &Arc<Engine>) {
         self.queue.lock().is_open = !self.has_reached(Stage::Draining);
         self.start_waiting(engine);
+        engine.spawn(super::flow::cron::serve(engine.clone()));
     }
 
     pub fn start_waiting(&self, engine: &Arc<Engine>) {
@@ -358,7 +337,7 @@ impl Runs {
     }
 }
 
-fn spawn(engine: &Arc<Engine>, log: Arc<Log>) {
+pub(super) fn spawn(engine: &Arc<Engine>, log: Arc<Log>) {
     let owner = engine.clone();
     engine.spawn(async move {
         let exit = fault::contain(async { Ok(driver::drive(&owner, &log).await) }).await;

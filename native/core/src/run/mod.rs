@@ -7,6 +7,7 @@
 mod context;
 mod control;
 mod driver;
+pub mod flow;
 pub mod history;
 pub mod inquiry;
 mod intake;

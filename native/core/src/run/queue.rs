@@ -55,8 +55,8 @@ struct Load {
     journal_bytes: u64,
 }
 
-/// Since the agent started. `received` is always `started + waiting + refused`, and `started` is
-/// always `running + parked + completed + failed`.
+/// Since the agent started. `received` is always `started + waiting + refused + filtered + merged +
+/// dropped`, and `started` is always `running + parked + completed + failed`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Counts {
     pub received: u64,
@@ -67,6 +67,20 @@ pub struct Counts {
     pub parked: u64,
     pub completed: u64,
     pub failed: u64,
+    /// Of those waiting, the events that a key's rules hold.
+    pub held: u64,
+    pub filtered: u64,
+    /// Of those filtered, the events that lack a field of `trigger.when`.
+    pub missing_field: u64,
+    /// Of those filtered, the events for which `trigger.when` or `flow.key` failed.
+    pub invalid: u64,
+    /// Events for which another one's run stands.
+    pub merged: u64,
+    pub dropped: u64,
+    /// Of those dropped.
+    pub duplicates: u64,
+    /// Of those dropped.
+    pub throttled: u64,
 }
 
 impl Queue {
@@ -77,14 +91,29 @@ impl Queue {
         is_journaled: bool,
         limits: &Limits,
     ) -> Result<bool, &'static str> {
+        self.take_in(log, is_journaled, limits, exceeded_limit)
+    }
+
+    /// Takes in a journaled run whose events have been acknowledged, whatever the limits on waiting.
+    /// Returns whether it is to start now.
+    pub fn release(&mut self, log: &Arc<Log>, limits: &Limits) -> bool {
+        self.take_in(log, true, limits, |_, _, _, _| None) == Ok(true)
+    }
+
+    fn take_in(
+        &mut self,
+        log: &Arc<Log>,
+        is_journaled: bool,
+        limits: &Limits,
+        check: impl Fn(&Load, &Load, &Load, &Limits) -> Option<&'static str>,
+    ) -> Result<bool, &'static str> {
         let lane = self.lanes.entry(log.pipeline.id.clone()).or_default();
         let may_start = self.is_open
             && lane.waiting.is_empty()
             && has_room_to_run(&lane.load, &self.total, log, limits);
         let phase = if may_start { Phase::Running } else { Phase::Waiting };
         let member = Member { log: log.clone(), phase, has_started: may_start, is_journaled };
-        if let Some(limit) = exceeded_limit(&lane.load, &self.total, &member.load(), limits) {
-            self.refuse(&log.pipeline.id);
+        if let Some(limit) = check(&lane.load, &self.total, &member.load(), limits) {
             return Err(limit);
         }
         lane.counts.received += 1;
@@ -92,10 +121,24 @@ impl Queue {
         Ok(may_start)
     }
 
+    /// The limit that this many more journaled runs of a pipeline would exceed.
+    pub fn obstacle(&self, pipeline_id: &str, runs: u64, limits: &Limits) -> Option<&'static str> {
+        let lane = &self.lanes.get(pipeline_id)?.load;
+        let places = u64::from(limits.max_runs_per_pipeline).saturating_sub(lane.running);
+        let waiting = if lane.waiting == 0 { runs.saturating_sub(places) } else { runs };
+        let (waiting_bytes, journal_bytes) = (waiting * OVERHEAD_BYTES, runs * OVERHEAD_BYTES);
+        let added = Load { waiting, waiting_bytes, journal_bytes, ..Load::default() };
+        exceeded_limit(lane, &self.total, &added, limits)
+    }
+
     pub fn refuse(&mut self, pipeline_id: &Arc<str>) {
-        let counts = &mut self.lanes.entry(pipeline_id.clone()).or_default().counts;
+        let counts = self.counts_mut(pipeline_id);
         counts.received += 1;
         counts.refused += 1;
+    }
+
+    pub fn counts_mut(&mut self, pipeline_id: &Arc<str>) -> &mut Counts {
+        &mut self.lanes.entry(pipeline_id.clone()).or_default().counts
     }
 
     /// Takes in a run from the journal, ahead of those that are waiting.

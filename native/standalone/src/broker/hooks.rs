@@ -31,6 +31,7 @@ pub async fn install(broker: &Arc<Broker>) {
         Type::MessageDelivered,
         Type::MessageDropped,
         Type::ClientConnected,
+        Type::ClientDisconnected,
         Type::ClientSubscribe,
         Type::ClientSubscribeCheckAcl,
         Type::ClientUnsubscribe,
@@ -59,6 +60,10 @@ impl Hooks {
         match event {
             Parameter::ClientConnected(client) => {
                 listeners.connected(&client.id, client.session_present().await.unwrap_or(true));
+                self.0.tell_connected(client).await;
+            }
+            Parameter::ClientDisconnected(client, reason) => {
+                self.0.tell_disconnected(client, reason).await;
             }
             Parameter::SessionSubscribed(client, it) => {
                 listeners.subscribed(&client.id, &topic::unescape(&it.topic_filter));

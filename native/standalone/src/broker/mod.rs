@@ -1,6 +1,7 @@
 //! The embedded broker. rmqtt keeps connections, sessions and subscriptions; every message, from a
 //! client or from the agent, takes the path in [`publish`].
 
+mod client_events;
 mod convert;
 mod extensions;
 mod hooks;

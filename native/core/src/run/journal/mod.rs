@@ -8,16 +8,18 @@ mod writer;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, Weak, mpsc};
 use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use super::flow;
 use super::history::History;
 use super::log::Log;
 use super::record::Logged;
 use crate::Receipt;
+use crate::engine::Engine;
 use crate::fault::{Code, Fault};
 use crate::host::Host;
 use crate::settings::Limits;
@@ -33,6 +35,8 @@ struct Status {
     /// The size of the events that the thread has yet to write.
     backlog_bytes: AtomicU64,
     problem: Mutex<Option<String>>,
+    /// For the keeper, which takes no turn without it.
+    engine: OnceLock<Weak<Engine>>,
 }
 
 enum Request {
@@ -44,7 +48,17 @@ enum Request {
     Load(Arc<Log>, oneshot::Sender<bool>),
     /// Removes a log.
     Close(Arc<Log>),
+    Flow(flow::Input),
     Stop,
+}
+
+impl Request {
+    fn into_flow(self) -> Option<flow::Input> {
+        match self {
+            Self::Flow(input) => Some(input),
+            _ => None,
+        }
+    }
 }
 
 impl Journal {
@@ -84,6 +98,15 @@ impl Journal {
         {
             receipt(logs.is_empty());
         }
+    }
+
+    pub(super) fn attach(&self, engine: &Arc<Engine>) {
+        let _ = self.status.engine.set(Arc::downgrade(engine));
+    }
+
+    pub(super) fn tell(&self, input: flow::Input) {
+        self.status.backlog_bytes.fetch_add(input.weight(), Ordering::Relaxed);
+        let _ = self.requests.send(Request::Flow(input));
     }
 
     pub(super) fn flush(&self, log: &Arc<Log>) {

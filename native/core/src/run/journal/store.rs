@@ -17,6 +17,7 @@ use uuid::Uuid;
 
 use crate::catalog::Entry;
 use crate::pipeline::Pipeline;
+use crate::run::flow::Keeper;
 use crate::run::log::Log;
 use crate::run::record::Logged;
 use crate::state;
@@ -46,6 +47,7 @@ struct Header {
 type Chunk<'a> = (Header, Cow<'a, [Logged]>);
 
 pub struct Store {
+    pub keeper: Keeper,
     database: Database,
     logs: Keyspace,
     pipelines: Keyspace,
@@ -66,7 +68,8 @@ impl Store {
             (database.keyspace("logs", options)?, database.keyspace("pipelines", options)?);
         let syncs = pipelines.get(SYNCS)?.map_or(0, |bytes| count(&bytes));
         let (stored_revisions, syncs_file) = (HashSet::new(), folder.join(SYNCS));
-        Ok(Self { database, logs, pipelines, stored_revisions, syncs, syncs_file })
+        let keeper = Keeper::open(&database)?;
+        Ok(Self { keeper, database, logs, pipelines, stored_revisions, syncs, syncs_file })
     }
 
     /// Whether something that had reached the disk is gone. The next sync forgets this.
@@ -82,9 +85,11 @@ impl Store {
         Ok(std::fs::write(&self.syncs_file, self.syncs.to_be_bytes())?)
     }
 
-    /// Adds the new records of the `changed` logs and removes the `closed` ones, all or nothing.
+    /// Adds the new records of the `changed` logs and removes the `closed` ones, along with the
+    /// keeper's changes, all or nothing.
     pub fn write(&mut self, changed: &[&Arc<Log>], closed: &[Arc<Log>]) -> Result<(), Error> {
         let mut batch = self.database.batch().durability(Some(PersistMode::Buffer));
+        self.keeper.write(&mut batch)?;
         for log in changed {
             self.append(&mut batch, log)?;
         }

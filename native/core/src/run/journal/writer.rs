@@ -1,16 +1,18 @@
 //! The journal's thread.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
 use super::store::{Error, Store};
 use super::{Request, Status, weight};
+use crate::clock;
 use crate::host::{Host, Level};
+use crate::run::flow;
 use crate::run::history::History;
 use crate::run::log::Log;
 
@@ -56,7 +58,7 @@ impl Writer {
     pub fn serve(mut self, inbox: &Receiver<Request>) {
         self.do_chore();
         loop {
-            let first = match self.chore {
+            let first = match self.chore.into_iter().chain(self.keeper_due()).min() {
                 Some(due) => inbox.recv_timeout(due.saturating_duration_since(Instant::now())),
                 None => inbox.recv().map_err(RecvTimeoutError::from),
             };
@@ -74,17 +76,32 @@ impl Writer {
         }
     }
 
-    fn commit(&mut self, batch: Vec<Request>) {
+    fn keeper_due(&self) -> Option<Instant> {
+        Some(Instant::now() + clock::nap(self.store.as_ref()?.keeper.due()?))
+    }
+
+    fn commit(&mut self, mut batch: Vec<Request>) {
+        let inputs = batch.extract_if(.., |request| matches!(request, Request::Flow(_)));
+        let inputs: Vec<_> = inputs.filter_map(Request::into_flow).collect();
+        let input_bytes = inputs.iter().map(flow::Input::weight).sum();
+        self.status.backlog_bytes.fetch_sub(input_bytes, Ordering::Relaxed);
         let mut changed = Vec::new();
         for request in &batch {
             match request {
                 Request::Admit(logs, _) => changed.extend(logs),
                 Request::Flush(log, _) | Request::Load(log, _) => changed.push(log),
                 Request::Close(log) => self.closed.push(log.clone()),
-                Request::Stop => {}
+                Request::Flow(_) | Request::Stop => {}
             }
         }
-        if !changed.is_empty() || !self.closed.is_empty() {
+        let engine = self.status.engine.get().and_then(Weak::upgrade);
+        let outcome = match self.store.as_mut().zip(engine.as_ref()) {
+            Some((store, engine)) => store.keeper.turn(engine, inputs, &self.closed),
+            None => flow::Outcome::unheard(inputs),
+        };
+        changed.extend(&outcome.logs);
+        let keeper_wrote = self.store.as_ref().is_some_and(|store| store.keeper.has_changes());
+        if !changed.is_empty() || !self.closed.is_empty() || keeper_wrote {
             let closed = std::mem::take(&mut self.closed);
             if !closed.is_empty() {
                 // So that a kill finds each run in the one place or the other.
@@ -98,6 +115,7 @@ impl Writer {
                 changed.iter().for_each(|log| log.state().is_broken = true);
             }
         }
+        engine.inspect(|engine| outcome.settle(engine, self.store.is_some()));
         batch.into_iter().for_each(|request| self.answer(request));
     }
 
@@ -110,7 +128,7 @@ impl Writer {
             }
             Request::Flush(log, Some(done)) => _ = done.send(is_whole(&log)),
             Request::Load(log, done) => _ = done.send(self.attempt(|store| store.load(&log))),
-            Request::Flush(_, None) | Request::Close(_) | Request::Stop => {}
+            Request::Flush(_, None) | Request::Close(_) | Request::Flow(_) | Request::Stop => {}
         }
     }
 
@@ -127,6 +145,7 @@ impl Writer {
         let mut store = Store::open(&self.folder)?;
         if self.recovered.is_some() {
             let (logs, unreadable) = store.recover()?;
+            store.keeper.expect_only(&logs);
             self.recovered.take().map(|recovered| recovered.send(logs));
             if unreadable > 0 {
                 self.report_damage(&format!("{unreadable} unfinished runs cannot be read"));
