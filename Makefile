@@ -55,9 +55,9 @@ plugins/emqx_agent-ct:
 bench soak: release
 	cd test && $(VENV)/python -m $@
 
-# Calls real model providers, with the keys in the environment, and a local whisper.cpp.
+# Real models: local ones, which need micromamba and a download, and OpenAI if its key is set.
 test-live:
-	script/setup.sh compiler python speech
+	script/setup.sh compiler python models speech
 	cargo build -p emqx-agent
 	$(VENV)/pytest test/live
 

@@ -2,7 +2,7 @@
 # Installs what is missing of the named parts on Debian or Ubuntu: system packages through apt, as
 # root or with sudo, and everything else under .tools/.
 #
-#   script/setup.sh [compiler] [erlang] [python] [zig] [servers] [speech] [linters]
+#   script/setup.sh [compiler] [erlang] [python] [zig] [servers] [speech] [models] [linters]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
@@ -98,6 +98,12 @@ setup_speech() {
     if [[ ! -x $tools/whisper/bin/whisper-server ]] && has micromamba; then
         micromamba create --quiet --yes --prefix "$tools/whisper" --channel conda-forge whisper.cpp
     fi
+}
+
+setup_models() {
+    "$tools/venv/bin/pip" install --quiet --disable-pip-version-check --requirement test/live/models.requirements.txt
+    [[ -x $tools/llama/bin/llama-server ]] ||
+        micromamba create --quiet --yes --prefix "$tools/llama" --channel conda-forge 'llama.cpp=*=cpu*'
 }
 
 setup_linters() {
