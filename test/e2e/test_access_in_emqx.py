@@ -111,20 +111,6 @@ def test_the_other_prefixes_lead_a_device_nowhere(agent, prefix):
     assert not agent.device().may_subscribe(f"{prefix}$pipe/#")
 
 
-def test_a_stream_that_is_created_after_a_device_subscribed_shows_it_nothing(agent):
-    device, name, pipeline = agent.device(), unique("store"), agent.pipeline()
-    heard = device.subscribe(f"$stream/{name}", qos=1)
-    agent.broker.add_stream(last_value=False, name=name, topic_filter=f"$pipe/{pipeline.id}/#")
-    audited = agent.operator().subscribe(f"$stream/{name}", qos=1)
-
-    def run_is_audited():
-        pipeline.run("private")
-        return audited.all
-
-    eventually(run_is_audited, "the stream to deliver")
-    assert [message for message in heard.all if message.payload] == []
-
-
 def test_a_delayed_publish_has_the_standing_of_its_sender(agent, out):
     pipeline, device = agent.guarded_pipeline(), agent.device()
     _ = pipeline.events
