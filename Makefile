@@ -30,7 +30,7 @@ run:
 # One cargo build serves the Rust tests, the package and the standalone binary.
 test: export CARGO_SCOPE := --workspace --all-targets
 test: lint
-	script/setup.sh servers
+	script/setup.sh servers browser
 	mkdir -p $(LOGS)
 	cargo test --workspace 2>&1 | tee $(LOGS)/rust.log
 	$(MAKE) plugins/emqx_agent-ct 2>&1 | tee $(LOGS)/common_test.log
@@ -45,6 +45,7 @@ lint:
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
+	npm --prefix ui run --silent lint
 	shellcheck .ci/run script/*.sh
 
 plugins/emqx_agent-ct:

@@ -2,7 +2,7 @@
 # Installs what is missing of the named parts on Debian or Ubuntu: system packages through apt, as
 # root or with sudo, and everything else under .tools/.
 #
-#   script/setup.sh [compiler] [erlang] [python] [zig] [servers] [speech] [models] [linters]
+#   script/setup.sh [compiler] [erlang] [python] [zig] [servers] [speech] [models] [browser] [linters]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
@@ -62,8 +62,19 @@ build_rebar3() (
     install rebar3 "$tools/bin/rebar3"
 )
 
+has_node() {
+    has npm && node -e 'process.exit(parseInt(process.versions.node) < 18 ? 1 : 0)' 2>/dev/null
+}
+
+# Building the Rust sources also bundles the pages, which takes Node.js.
 setup_compiler() {
     has cc || apt_install build-essential
+    has_node || apt_install nodejs npm
+    if ! has_node && has micromamba; then
+        micromamba create --quiet --yes --prefix "$tools/node" --channel conda-forge nodejs=22
+        ln -sf "$tools"/node/bin/{node,npm,npx} "$tools/bin"
+    fi
+    has_node || { echo "The pages need Node.js 18 or later, with npm." >&2 && exit 1; }
 }
 
 # EMQX 6.3 runs OTP 28, which also loads what the distribution's older compiler makes.
@@ -106,7 +117,13 @@ setup_models() {
         micromamba create --quiet --yes --prefix "$tools/llama" --channel conda-forge 'llama.cpp=*=cpu*'
 }
 
+setup_browser() {
+    has chromium || apt_install chromium
+}
+
 setup_linters() {
+    [[ ui/node_modules/.package-lock.json -nt ui/package-lock.json ]] ||
+        npm --prefix ui ci --ignore-scripts --no-audit --silent
     has shellcheck || apt_install shellcheck
     cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
     cargo fmt --version >/dev/null 2>&1 || rustup component add rustfmt

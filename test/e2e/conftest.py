@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.agent import Agent  # noqa: E402
+from harness.browser import chromium, logged_in  # noqa: E402
 from harness.emqx import Emqx  # noqa: E402
 from harness.model import KINDS  # noqa: E402
 from harness.package import EMQX_HOME  # noqa: E402
@@ -101,3 +102,16 @@ def out(agent):
 def postgres():
     with Postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser, broker):
+    """A tab with a dashboard login."""
+    with logged_in(browser, broker) as page:
+        yield page

@@ -7,6 +7,7 @@ mod definitions;
 mod guard;
 mod invocations;
 mod operations;
+mod pages;
 mod runs;
 mod schemas;
 mod sessions;
@@ -36,6 +37,7 @@ const MAX_PAGE: usize = 1000;
 
 const ROUTES: &[&[Route]] = &[
     operations::ROUTES,
+    pages::ROUTES,
     connections::ROUTES,
     definitions::ROUTES,
     chat::ROUTES,
