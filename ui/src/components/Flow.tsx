@@ -26,6 +26,7 @@ export function Flow(props: Props) {
           type="trigger"
           title="Trigger"
           detail={describeTrigger(pipeline) || "Choose a topic"}
+          when={text(asDoc(pipeline.trigger).when)}
         />
         <Steps {...props} list={["steps"]} />
         <span class="terminal">End</span>

@@ -48,12 +48,8 @@ export function describeStep(step: Doc): string {
 }
 
 export function describeTrigger(pipeline: Doc): string {
-  const { topic, ...rest } = asDoc(pipeline.trigger);
-  return topic
-    ? text(topic)
-    : Object.entries(rest)
-        .map(([name, value]) => `${name} ${text(value)}`)
-        .join(", ");
+  const { topic, cron, timezone = "UTC" } = asDoc(pipeline.trigger);
+  return cron ? `${text(cron)} (${text(timezone)})` : text(topic);
 }
 
 const MESSAGE_FIELDS = ["topic", "levels", "client_id", "username", "qos", "timestamp"];
@@ -80,6 +76,11 @@ export function contextPaths(pipeline: Doc, sample: Json | undefined): string[] 
     ];
   });
   const message = MESSAGE_FIELDS.map((name) => `$.message.${name}`);
+  const params = [...describeTrigger(pipeline).matchAll(/\{(\w+)\}/g)].map(
+    ([, name]) => `$.params.${name}`,
+  );
   const event = within(asDoc(sample).event, "$.event", 3);
-  return [...new Set(["$.event", ...event, ...written, ...message, ...within(sample, "$", 4)])];
+  return [
+    ...new Set(["$.event", ...event, ...params, ...written, ...message, ...within(sample, "$", 4)]),
+  ];
 }

@@ -30,6 +30,8 @@ const PROMINENT = [
   "tools",
   "result_path",
   "topic",
+  "cron",
+  "when",
   "event",
   "path",
   "duration_ms",
