@@ -26,6 +26,9 @@ use crate::host::Host;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(4);
 const SPREAD_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The peer that was asked, and who waits for its answer.
+type OpenQuestion = (Arc<str>, oneshot::Sender<Result<Value, Fault>>);
+
 pub struct Cluster {
     pub node: Arc<str>,
     host: Arc<dyn Host>,
@@ -34,7 +37,7 @@ pub struct Cluster {
     held_elsewhere: Mutex<HashMap<Arc<str>, Arc<str>>>,
     /// Keys that peers have been told this node holds.
     held_here: Mutex<HashSet<Arc<str>>>,
-    questions: Mutex<HashMap<u64, (Arc<str>, oneshot::Sender<Result<Value, Fault>>)>>,
+    questions: Mutex<HashMap<u64, OpenQuestion>>,
 }
 
 impl Cluster {

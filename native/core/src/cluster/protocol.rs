@@ -93,7 +93,10 @@ impl Question {
                 }
                 Self::Device(query) => query.answer(engine).await?,
                 Self::RefreshDefinitions => engine.definitions.refresh().await.map(drop)?.into(),
-                Self::WriteUsage => engine.models.ledger.write(engine).await.into(),
+                Self::WriteUsage => {
+                    engine.models.ledger.write(engine).await;
+                    Value::Null
+                }
                 Self::RunCounts => json!({
                     "node": engine.cluster.node,
                     "problem": engine.runs.health().err(),

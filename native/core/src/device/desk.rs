@@ -22,6 +22,8 @@ use crate::engine::Admission;
 use crate::fault::{Code, Fault, excerpt};
 use crate::session::{self, Input};
 
+type Job = BoxFuture<'static, Result<(), rpc::Error>>;
+
 const MAX_WAITING_TURNS: usize = 64;
 
 pub enum Mail {
@@ -41,7 +43,7 @@ pub struct Desk {
     party: Party,
     roster: Arc<Roster>,
     /// The turn at hand, by its `taskId`, or the look-up of the client's devices.
-    job: Option<(Option<Value>, BoxFuture<'static, Result<(), rpc::Error>>)>,
+    job: Option<(Option<Value>, Job)>,
     waiting: VecDeque<Talk>,
     live: Switchboard,
     /// `None` while the client has no session, or is not there to be told of its end.

@@ -102,7 +102,9 @@ struct Period {
 
 /// The holds of each account that this node owns. An account's lock orders its reads and writes.
 #[derive(Default)]
-pub struct Budgets(Mutex<HashMap<String, Arc<tokio::sync::Mutex<HashMap<u64, Hold>>>>>);
+pub struct Budgets(Mutex<HashMap<String, Arc<Holds>>>);
+
+type Holds = tokio::sync::Mutex<HashMap<u64, Hold>>;
 
 impl Budgets {
     pub async fn reserve(&self, engine: &Engine, hold: Hold) -> Result<(), Fault> {

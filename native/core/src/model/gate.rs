@@ -86,11 +86,13 @@ impl Drop for Pass {
     }
 }
 
+type Line<W> = VecDeque<(W, u64)>;
+
 /// A provider's line, as a plain state machine.
 struct Gate<W> {
     limits: ProviderSettings,
     /// For each payer that is waiting, its calls and the tokens that each may spend.
-    lines: VecDeque<(Arc<str>, VecDeque<(W, u64)>)>,
+    lines: VecDeque<(Arc<str>, Line<W>)>,
     in_flight: u32,
     /// The start and the tokens of each call of the last minute, oldest first.
     recent: VecDeque<(Millis, u64)>,

@@ -22,8 +22,11 @@ pub struct Sessions {
     tickets: Mutex<HashMap<u64, Stub>>,
     next_ticket: AtomicU64,
     /// Frames from MQTT, which one task reads in the order in which they came.
-    frames: OnceLock<mpsc::UnboundedSender<(Arc<str>, Result<Admission, Fault>, Bytes)>>,
+    frames: OnceLock<mpsc::UnboundedSender<Arrival>>,
 }
+
+/// A frame with its sid, and the room for it.
+type Arrival = (Arc<str>, Result<Admission, Fault>, Bytes);
 
 struct Live {
     mailbox: mpsc::UnboundedSender<Mail>,
@@ -128,8 +131,7 @@ impl Sessions {
         frame: Bytes,
     ) {
         let frames = self.frames.get_or_init(|| {
-            let (frames, mut inbox) =
-                mpsc::unbounded_channel::<(Arc<str>, Result<Admission, Fault>, Bytes)>();
+            let (frames, mut inbox) = mpsc::unbounded_channel::<Arrival>();
             let owner = engine.clone();
             engine.spawn(async move {
                 while let Some((sid, admission, frame)) = inbox.recv().await {

@@ -49,7 +49,9 @@ impl Trail {
             Record::Asked(request) => &request.spot.address,
             _ => return,
         };
-        self.footprint(address).map(|step| step.records.push(logged.record.clone()));
+        if let Some(step) = self.footprint(address) {
+            step.records.push(logged.record.clone());
+        }
     }
 
     /// `next` is `None` for a step that was skipped, or that could not begin.
@@ -83,7 +85,9 @@ impl Trail {
 
     /// A step that holds steps goes on where it failed.
     pub(super) fn resumed(&mut self, address: &Address) {
-        self.footprint(address).map(|step| step.again(Status::Running));
+        if let Some(step) = self.footprint(address) {
+            step.again(Status::Running);
+        }
     }
 
     pub(super) fn completed(&mut self, address: &Address, result: Option<&Value>, now: Millis) {
@@ -103,7 +107,9 @@ impl Trail {
     }
 
     pub(super) fn backs_off(&mut self, address: &Address) {
-        self.footprint(address).map(|step| (step.status, step.ended_at) = (Status::Waiting, None));
+        if let Some(step) = self.footprint(address) {
+            (step.status, step.ended_at) = (Status::Waiting, None);
+        }
     }
 
     /// Ends the unfinished steps inside the step at `outer`, or with `None` all of them.
