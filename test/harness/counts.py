@@ -13,7 +13,7 @@ def await_counts(api: Api, pipeline_id: str, **expected: int) -> Json:
     def are_reached() -> bool:
         counts.update(api.get("/status")["pipelines"].get(pipeline_id, {}))
         assert counts.get("received", 0) == sum(counts.get(part, 0) for part in PARTS), counts
-        return expected.items() <= counts.items()
+        return bool(expected.items() <= counts.items())
 
     try:
         eventually(are_reached, f"the counts {expected}")
