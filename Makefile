@@ -28,7 +28,7 @@ run:
 	target/release/emqx-agent serve --data _build/run --example
 
 # One cargo build serves the Rust tests, the package and the standalone binary.
-test: export CARGO_SCOPE := --workspace --all-targets
+test: export CARGO_SCOPE := --workspace --lib --bins --tests
 test: lint
 	script/setup.sh servers browser
 	mkdir -p $(LOGS)
