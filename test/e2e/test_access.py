@@ -26,7 +26,7 @@ def guarded(agent):
 
 def assert_nothing_ran(pipeline):
     assert pipeline.run("an operator's")["event"] == "an operator's"
-    assert pipeline.counts()["received"] == 1
+    assert pipeline.counts()["started"] == 1
 
 
 def test_a_device_triggers_an_ordinary_pipeline_and_hears_its_result(agent, device, out):
@@ -155,7 +155,7 @@ def test_a_device_reaches_no_meta_tool_by_way_of_other_pipelines(agent, model, r
     first.run({"from": "operator"})
 
     assert builder.completed()["event"] == {"from": "operator"}
-    assert builder.counts()["received"] == 1
+    assert builder.counts()["started"] == 1
 
 
 def test_a_device_cannot_end_the_wait_of_a_pipeline_for_operators(agent):
@@ -188,7 +188,7 @@ def test_a_will_has_the_standing_of_its_client(agent, guarded):
         assert wills.next().payload == text
 
     assert guarded.completed()["event"] == "an operator's"
-    assert guarded.counts()["received"] == 1
+    assert guarded.counts()["started"] == 1
 
 
 def test_a_devices_will_calls_no_tool(agent, out):

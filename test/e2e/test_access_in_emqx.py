@@ -122,7 +122,7 @@ def test_a_delayed_publish_has_the_standing_of_its_sender(agent, out):
     agent.client.publish(f"$delayed/1/{pipeline.topic}", "an operator's")
 
     assert pipeline.completed()["event"] == "an operator's"
-    assert pipeline.counts()["received"] == 1
+    assert pipeline.counts()["started"] == 1
 
 
 def test_two_delays_do_not_carry_a_device_to_a_tool(agent, out):
@@ -147,7 +147,7 @@ def test_a_tools_delayed_publish_has_the_standing_of_its_run(agent):
     relay.run("an operator's")
 
     assert guarded.completed()["event"] == "an operator's"
-    assert guarded.counts()["received"] == 1
+    assert guarded.counts()["started"] == 1
 
 
 def test_rest_publish_and_rules_are_operators(agent):
