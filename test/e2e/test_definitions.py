@@ -52,7 +52,8 @@ def test_a_pipeline_can_be_created_read_replaced_and_deleted(agent, out):
         assert kept.items() >= given.items()
     assert stored in agent.api.get("/pipelines")
     assert_error(agent.api.request("DELETE", path), 409, "active")
-    assert agent.api.put(path, stored | {"active": False}) == stored | {"active": False}
+    draft = stored | {"active": False}
+    assert agent.api.put(path, draft) == draft | {"version": 2}
     assert agent.api.request("DELETE", path).status_code == 204
     assert_error(agent.api.request("GET", path), 404)
 
