@@ -14,7 +14,9 @@ all() ->
     [{group, stand_in} | [{group, emqx} || os:getenv("EMQX_HOME", "") =/= ""]].
 
 start(Kind, Config) ->
-    Folder = filename:join(proplists:get_value(priv_dir, Config), Kind),
+    %% All suites of a run share one private folder.
+    Name = lists:concat([Kind, "-", erlang:unique_integer([positive])]),
+    Folder = filename:join(proplists:get_value(priv_dir, Config), Name),
     ok = filelib:ensure_path(filename:join(Folder, "data")),
     _ = application:load(emqx_agent),
     [{node, launch(Kind, Folder)} | Config].
