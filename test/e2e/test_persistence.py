@@ -143,8 +143,17 @@ def test_steps_share_a_conversation_only_through_a_session_group(agent, model, g
     assert [one["answer"], one["again"], other["answer"]] == expected
 
 
-def test_runs_with_one_key_take_turns_in_the_order_of_their_events(agent, model):
+def test_runs_with_one_key_take_turns(agent, model):
     pipeline = agent.pipeline(llm_loop(model, persistent=True))
+
+    for n in range(10):
+        pipeline.trigger(n)
+
+    assert sorted(pipeline.completed()["answer"] for _ in range(10)) == [*range(1, 11)]
+
+
+def test_one_run_at_a_time_keeps_turns_in_the_order_of_their_events(agent, model):
+    pipeline = agent.pipeline(llm_loop(model, persistent=True), flow={"concurrency": 1})
 
     for n in range(1, 11):
         pipeline.trigger(n)
