@@ -153,11 +153,6 @@ impl Agent {
         }
     }
 
-    /// Calls `receipt` with `true` after every earlier one, to keep acknowledgements in order.
-    pub fn after_receipts(&self, receipt: Receipt) {
-        self.engine.runs.after_receipts(receipt);
-    }
-
     pub fn standing(&self, client: Client<'_>) -> Standing {
         access::standing(&self.engine.settings().operators, client)
     }
