@@ -5,7 +5,7 @@
 -export([start/4, stop/1, configure/2, health/1, import_legacy/2, resume/1]).
 -export([wants/2, accept/4, client_event/4, notify/3, standing/2, permits/4, request/3]).
 -export([set_listeners/2, add_listener/2, definitions_changed/1, set_peers/2, peer_message/3]).
--export([confirm/2, reply/2]).
+-export([confirm/2, reply/2, metrics/1, summary/1]).
 
 -export_type([agent/0, ticket/0, standing/0, client/0, sender/0, verdict/0, answer/0, processes/0]).
 
@@ -58,6 +58,14 @@ configure(_Agent, _Config) -> ?NATIVE.
 
 -spec health(agent()) -> ok | {error, binary()}.
 health(_Agent) -> ?NATIVE.
+
+%% The samples are in the form that `prometheus_model_helpers' takes for their type.
+-spec metrics(agent()) ->
+    [{Name :: binary(), Help :: binary(), counter | gauge | histogram, Samples :: [tuple()]}].
+metrics(_Agent) -> ?NATIVE.
+
+-spec summary(agent()) -> {ok, Text :: binary()} | {error, binary()}.
+summary(_Agent) -> ?NATIVE.
 
 -spec import_legacy(agent(), Config :: map()) -> {ok, map() | undefined} | {error, binary()}.
 import_legacy(_Agent, _Config) -> ?NATIVE.

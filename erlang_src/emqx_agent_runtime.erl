@@ -36,6 +36,8 @@ await_start(Timeout) ->
 %% The hooks outlast the drain, during which runs still trigger each other and await answers.
 -spec shut_down() -> ok.
 shut_down() ->
+    ok = emqx_agent_cli:remove(),
+    ok = emqx_agent_prometheus:detach(),
     case agent() of
         undefined -> ok;
         Agent -> emqx_agent_nif:stop(Agent)
@@ -112,6 +114,7 @@ start() ->
             ok = emqx_agent_peers:attach(Peers, Agent),
             ok = emqx_agent_hooks:add(Agent),
             ok = emqx_agent_access:enforce(Agent),
+            ok = emqx_agent_cli:add(),
             upgrade(Agent),
             resume(Agent, ?READY_ATTEMPTS);
         {error, Problem} ->
@@ -135,15 +138,18 @@ upgrade(Agent) ->
 
 resume(Agent, Attempts) ->
     case Attempts =:= 0 orelse is_broker_ready() of
-        true -> emqx_agent_nif:resume(Agent);
-        false -> later(?READY_INTERVAL, {resume, Attempts - 1})
+        true ->
+            ok = emqx_agent_prometheus:attach(),
+            emqx_agent_nif:resume(Agent);
+        false ->
+            later(?READY_INTERVAL, {resume, Attempts - 1})
     end.
 
-%% EMQX does not order plugins after the applications that hold providers and streams.
+%% EMQX does not order plugins after the applications that hold providers, metrics and streams.
 is_broker_ready() ->
     Needed = lists:filter(
         fun emqx_machine_features:is_umbrella_application_enabled/1,
-        [emqx_ai_completion, emqx_streams]
+        [emqx_ai_completion, emqx_prometheus, emqx_streams]
     ),
     try application:which_applications(1000) of
         Running ->

@@ -15,6 +15,7 @@
     emqx_cluster_rpc,
     emqx_cm,
     emqx_config,
+    emqx_ctl,
     emqx_hooks,
     emqx_listeners,
     emqx_machine_features,
@@ -83,6 +84,7 @@ call(emqx_broker, publish, [Message | _]) -> publish(fold('message.publish', [],
 call(emqx_cluster_rpc, latest_tnx_id, []) -> 0;
 call(emqx_cm, do_get_chan_info, [_, Pid]) -> emqx_agent_stand_in_connection:info(Pid);
 call(emqx_config, get_listener_conf, [tcp, default, [proxy_protocol], _]) -> false;
+call(emqx_ctl, _, _) -> ok;
 call(emqx_hooks, Function, Args) -> hooks(Function, Args);
 call(emqx_listeners, parse_listener_id, ['tcp:default']) -> {ok, #{type => tcp, name => default}};
 call(emqx_machine_features, is_umbrella_application_enabled, [_]) -> false;

@@ -12,6 +12,8 @@ use crate::device;
 use crate::engine::Engine;
 use crate::fault::excerpt;
 use crate::host::{Host, Message, Provenance, Standing};
+use crate::metrics::summary::Summary;
+use crate::metrics::{self, Family};
 use crate::run::flow;
 use crate::settings::Settings;
 use crate::{clock, cluster, data, rest, session, tool, topic};
@@ -78,12 +80,24 @@ impl Agent {
             engine.sessions.shut_down().await;
             engine.models.ledger.write(engine).await;
             engine.outbox.drain().await;
+            metrics::activity::save(engine).await;
         };
         let _ = tokio::time::timeout(Duration::from_secs(2), farewells).await;
     }
 
     pub fn health(&self) -> Result<(), String> {
         self.engine.runs.health()
+    }
+
+    /// Takes time in proportion to the number of definitions.
+    pub fn metrics(&self) -> Vec<Family> {
+        metrics::gather(&self.engine)
+    }
+
+    /// How the agent is doing on every node, for a terminal.
+    pub async fn summary(&self) -> Result<String, String> {
+        let summary = Summary::of_cluster(&self.engine).await.map_err(|fault| fault.reason)?;
+        Ok(summary.to_text(&self.engine.definitions.snapshot()))
     }
 
     pub fn configure(&self, settings: Settings) {

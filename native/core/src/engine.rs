@@ -14,6 +14,7 @@ use crate::cluster::Cluster;
 use crate::device::{self, Devices};
 use crate::fault::{Code, Fault, excerpt};
 use crate::host::{Host, Message};
+use crate::metrics::{Metrics, activity};
 use crate::model::Models;
 use crate::outbox::Outbox;
 use crate::report::{OverloadAlarm, Reporter};
@@ -47,6 +48,7 @@ pub struct Engine {
     pub invocations: Invocations,
     pub cluster: Cluster,
     pub reporter: Reporter,
+    pub metrics: Metrics,
     pub overload: OverloadAlarm,
     settings: Arc<ArcSwap<Settings>>,
     runtime: Handle,
@@ -96,12 +98,14 @@ impl Engine {
             devices: Devices::default(),
             cluster: Cluster::new(node.into(), host.clone()),
             reporter: Reporter::new(host.clone()),
+            metrics: Metrics::default(),
             overload: OverloadAlarm::default(),
             settings: ArcSwap::from_pointee(settings).into(),
             request_bytes: Arc::default(),
             host,
             runtime,
         });
+        activity::load(&engine).await;
         flow::attach(&engine);
         let owner = engine.clone();
         engine
@@ -153,6 +157,10 @@ impl Engine {
     }
 
     pub fn admit_request(&self, message: &Message) -> Result<Admission, Fault> {
+        self.find_room(message).inspect_err(|fault| self.metrics.refused_requests.add(fault.code))
+    }
+
+    fn find_room(&self, message: &Message) -> Result<Admission, Fault> {
         let (limits, size) = (&self.settings().limits, message.payload.len() as u64);
         if size > limits.max_payload_bytes {
             let reason = format!(

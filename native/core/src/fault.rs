@@ -17,7 +17,7 @@ pub struct Fault {
 }
 
 /// The stable names that programs match on. Logs store a code by position: add new ones last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     InternalError,
@@ -67,6 +67,10 @@ pub enum Code {
 impl Code {
     pub fn because(self, reason: impl Into<String>) -> Fault {
         Fault { code: self, reason: reason.into() }
+    }
+
+    pub fn name(self) -> String {
+        crate::data::text(&json!(self)).into_owned()
     }
 }
 

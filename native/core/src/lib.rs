@@ -14,6 +14,7 @@ mod engine;
 mod fault;
 pub mod host;
 mod http;
+mod metrics;
 mod model;
 mod outbox;
 mod pipeline;
@@ -30,3 +31,4 @@ mod upgrade;
 
 pub use access::{Action, Client};
 pub use agent::{Agent, Receipt, Start, Verdict};
+pub use metrics::{BOUNDS, Family, Sample, Value};

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use crate::clock::{self, Millis};
 use crate::engine::Engine;
+use crate::fault::{Fault, excerpt};
 use crate::host::{Host, Level};
 
 const WINDOW_MS: Millis = 10_000;
@@ -22,6 +23,7 @@ struct Window {
     start: Millis,
     logged: u32,
     left_out: u64,
+    total: u64,
 }
 
 impl Reporter {
@@ -35,6 +37,7 @@ impl Reporter {
         let left_out = {
             let mut windows = self.windows.lock();
             let window = windows.entry(event).or_default();
+            window.total += 1;
             if now - window.start >= WINDOW_MS {
                 (window.start, window.logged) = (now, 0);
             }
@@ -50,6 +53,24 @@ impl Reporter {
             fields.push(("similar_left_out", left_out.to_string()));
         }
         self.host.log(Level::Warning, event, fields);
+    }
+
+    /// Like [`Self::warn`], with the fault's `code` and `reason` after the fields.
+    pub fn failure(
+        &self,
+        event: &'static str,
+        fault: &Fault,
+        fields: impl FnOnce() -> Vec<(&'static str, String)>,
+    ) {
+        self.warn(event, || {
+            let cause = [("code", fault.code.name()), ("reason", excerpt(&fault.reason, 2000))];
+            fields().into_iter().chain(cause).collect()
+        });
+    }
+
+    /// How often each event has come up.
+    pub fn totals(&self) -> Vec<(&'static str, u64)> {
+        self.windows.lock().iter().map(|(event, window)| (*event, window.total)).collect()
     }
 }
 

@@ -12,7 +12,7 @@ use crate::catalog::Entry;
 use crate::cluster::Question;
 use crate::connection::Connection;
 use crate::engine::Engine;
-use crate::fault::{Code, Fault};
+use crate::fault::Fault;
 use crate::tool::Instance;
 
 /// Within the time in which a peer must answer.
@@ -66,9 +66,7 @@ impl From<State> for Status {
 }
 
 pub async fn of_cluster(engine: &Arc<Engine>, subject: Subject) -> Result<Statuses, Fault> {
-    let answers = engine.cluster.ask_all(engine, Question::Statuses(subject)).await?;
-    let surveys = answers.into_iter().map(serde_json::from_value).collect::<Result<Vec<_>, _>>();
-    Ok(worst(&surveys.map_err(|error| Code::InternalError.because(error.to_string()))?))
+    Ok(worst(&engine.cluster.survey(engine, Question::Statuses(subject)).await?))
 }
 
 /// Checks every definition at once.

@@ -19,7 +19,7 @@ use crate::term::{Maybe, Owned, Text, atoms, outcome};
 /// A name lookup cannot be cancelled, and must not hold up the broker's shutdown.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
 
-const NOT_RUNNING: &str = "the plugin is not running";
+pub const NOT_RUNNING: &str = "the plugin is not running";
 
 pub type Handle = ResourceArc<Instance>;
 
@@ -102,7 +102,9 @@ impl Drop for Instance {
 /// Runs `work` on a thread of its own, which unlike a scheduler has a full-sized stack and may send
 /// from an owned environment. Call it from a dirty NIF: threads inherit their parent's CPU affinity,
 /// and a normal scheduler is bound to one CPU.
-fn off_scheduler<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, String> {
+pub fn off_scheduler<T: Send>(
+    work: impl FnOnce() -> Result<T, String> + Send,
+) -> Result<T, String> {
     std::thread::scope(|scope| {
         std::thread::Builder::new()
             .spawn_scoped(scope, work)

@@ -10,6 +10,7 @@ mod inbound;
 mod instance;
 mod json;
 mod message;
+mod monitoring;
 mod outbox;
 mod pace;
 mod rest;

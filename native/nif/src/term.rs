@@ -21,6 +21,7 @@ pub mod atoms {
         provider, providers, read, scan, write, definitions, state,
         stream_kind, stream_write, stream_read, stream_delete,
         condition_failed, disabled, not_found,
+        counter, gauge, histogram, infinity,
     }
 }
 

@@ -131,6 +131,17 @@ impl Cluster {
         [own].into_iter().chain(others.map(|(_, answer)| answer)).collect()
     }
 
+    /// Like [`Self::ask_all`], for answers of one type.
+    pub async fn survey<T: serde::de::DeserializeOwned>(
+        &self,
+        engine: &Arc<Engine>,
+        question: Question,
+    ) -> Result<Vec<T>, Fault> {
+        let answers = self.ask_all(engine, question).await?.into_iter().map(serde_json::from_value);
+        let answers: Result<_, _> = answers.collect();
+        answers.map_err(|error| Code::InternalError.because(error.to_string()))
+    }
+
     /// Returns once the peers use the stored definitions. One that is slow catches up by itself.
     pub async fn spread_definitions(&self) {
         let peers = self.peers();

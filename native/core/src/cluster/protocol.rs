@@ -15,6 +15,7 @@ use crate::device;
 use crate::engine::Engine;
 use crate::fault::{self, Code, Fault};
 use crate::host::Message;
+use crate::metrics::activity::{self, Charts};
 use crate::model::budget::Hold;
 use crate::run::{Inquiry, Watch, flow, watch};
 use crate::session::{Frame, Input};
@@ -75,6 +76,7 @@ pub enum Question {
     Statuses(Subject),
     Device(device::Query),
     RefreshDefinitions,
+    Activity(activity::Query),
 }
 
 impl Envelope {
@@ -102,6 +104,7 @@ impl Question {
                     "problem": engine.runs.health().err(),
                     "pipelines": engine.runs.counts(),
                 }),
+                Self::Activity(query) => json!(Charts::of_node(engine, query)),
                 Self::ListSessions { after, limit } => {
                     engine.sessions.list(&after, limit).await.into()
                 }

@@ -21,8 +21,8 @@ pub use budget::Allowance;
 use crate::clock::{self, Millis};
 use crate::definition::Invalid;
 use crate::engine::Engine;
-use crate::fault::{Code, Fault};
-use crate::session::Setup;
+use crate::fault::{Code, Fault, excerpt};
+use crate::session::{Ids, Setup};
 
 /// For a call whose asker sets no deadline. Keep-alives could otherwise hold it for ever.
 const LONGEST_CALL_MS: u64 = 600_000;
@@ -88,12 +88,13 @@ impl Models {
 pub async fn complete(
     engine: &Arc<Engine>,
     setup: &Setup,
+    ids: &Ids,
     messages: &[Message],
     deadline: Option<Millis>,
     on_stream: OnStream<'_>,
 ) -> Result<Reply, Fault> {
     let deadline = deadline.unwrap_or_else(|| clock::after(clock::now(), LONGEST_CALL_MS));
-    let mut call = Call { engine, setup, messages, deadline, on_stream };
+    let mut call = Call { engine, setup, ids, messages, deadline, on_stream };
     let mut faults = Vec::new();
     let mut skipped = Vec::new();
     for (index, target) in setup.targets.iter().enumerate() {
@@ -142,6 +143,7 @@ fn is_providers(fault: &Fault) -> bool {
 struct Call<'a> {
     engine: &'a Arc<Engine>,
     setup: &'a Setup,
+    ids: &'a Ids,
     messages: &'a [Message],
     deadline: Millis,
     on_stream: OnStream<'a>,
@@ -183,6 +185,19 @@ impl Call<'_> {
         }
     }
 
+    fn report(&self, target: &Target, fault: &Fault) {
+        self.engine.reporter.failure("model_call_failed", fault, || {
+            let fields = [
+                ("pipeline_id", &*self.setup.payer.id),
+                ("iid", self.ids.iid.as_deref().unwrap_or_default()),
+                ("trace_id", self.ids.trace_id.as_deref().unwrap_or_default()),
+                ("provider_name", &target.provider_name),
+                ("model", &target.model),
+            ];
+            fields.map(|(name, text)| (name, excerpt(text, 256))).into()
+        });
+    }
+
     async fn attempt(
         &mut self,
         target: &Target,
@@ -208,11 +223,18 @@ impl Call<'_> {
             .cloned();
         let settings = settings.unwrap_or_default();
 
+        // Later than the asker's own time-out, which says more.
+        let patience = clock::until(self.deadline) + Duration::from_millis(500);
         let call = async {
             let pass = models.gates.enter(&settings, &payer.id, most).await;
             let reservation =
                 budget::reserve(self.engine, payer.allowance.as_ref(), most, input, self.deadline)
                     .await?;
+            let attempt = self.engine.metrics.models.begin(
+                &self.engine.definitions.snapshot(),
+                &payer.id,
+                target,
+            );
             let mut streamed_bytes = 0;
             let mut on_text = |text: &str| {
                 streamed_bytes += text.len() as u64;
@@ -233,6 +255,9 @@ impl Call<'_> {
                 }
                 Err(_) => Usage::default(),
             };
+            let fault = outcome.as_ref().err().map(|failure| retry::fault(target, failure));
+            attempt.end(fault.as_ref().map(|fault| fault.code), usage);
+            fault.iter().for_each(|fault| self.report(target, fault));
             let spent = usage.input.saturating_add(usage.output);
             pass.into_iter().for_each(|pass| pass.spent(spent));
             if spent > 0 {
@@ -241,8 +266,6 @@ impl Call<'_> {
             reservation.settle(spent).await?;
             Ok(outcome)
         };
-        // Later than the asker's own time-out, which says more.
-        let patience = clock::until(self.deadline) + Duration::from_millis(500);
         tokio::time::timeout(patience, call).await.unwrap_or_else(|_| {
             Err(Code::Timeout.because(format!(
                 "llm_reply_timeout: provider {} did not finish in time",

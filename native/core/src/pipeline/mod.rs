@@ -22,6 +22,7 @@ pub use trigger::Trigger;
 
 use crate::catalog::{Catalog, Definition, Entry, Shelf};
 use crate::definition::{self, Document, Invalid, check_id};
+use crate::metrics::{Handle, PipelineMeters};
 
 const MAX_STEPS: usize = 10_000;
 
@@ -74,6 +75,7 @@ pub struct Pipeline {
     pub on_failure: Block,
     /// Whether a device's event must not start it.
     pub needs_operator: bool,
+    pub meters: Handle<PipelineMeters>,
     /// The tools that its steps name, each with the field that does.
     tools: Vec<(String, Arc<str>)>,
 }
@@ -124,6 +126,7 @@ impl Definition for Pipeline {
             budget,
             steps,
             on_failure,
+            meters: Handle::default(),
             tools: survey.tools,
         };
         Ok((pipeline, definition::to_document(&config)))
@@ -164,6 +167,9 @@ impl Definition for Pipeline {
         old: Option<&Arc<Entry<Self>>>,
         new: Option<&Arc<Entry<Self>>>,
     ) {
+        if let Some(new) = new {
+            new.meters.or_share(|| old.map(|old| old.meters.get().clone()));
+        }
         if let Some(old) = old
             && let Some(filter) = &old.trigger.filter
         {

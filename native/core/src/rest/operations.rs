@@ -1,18 +1,21 @@
 //! How the agent is doing, and what it has spent.
 
-use std::collections::BTreeMap;
-
 use jiff::civil::{Date, date};
 use serde_json::json;
 
 use super::{Exchange, Reply, Response, Route, route};
 use crate::cluster::Question;
-use crate::fault::Fault;
+use crate::fault::{Code, Fault};
+use crate::metrics;
+use crate::metrics::activity::{Charts, Period};
+use crate::metrics::summary::Summary;
 use crate::model::ledger::{self, Heading};
 
 pub const ROUTES: &[Route] = &[
     route!(GET "/providers", providers, "List EMQX's AI providers, with their keys masked"),
     route!(GET "/status", status, "Count the events and runs of each pipeline"),
+    route!(GET "/activity", activity, "Chart runs, failures, latency, queues and tokens over time"),
+    route!(GET "/metrics", scrape, "Get this node's metrics, in Prometheus's text format"),
     route!(GET "/usage", usage, "Count tokens by day, pipeline, provider and model"),
 ];
 
@@ -21,23 +24,24 @@ async fn providers(exchange: Exchange) -> Reply {
 }
 
 async fn status(Exchange { engine, .. }: Exchange) -> Reply {
-    let answers = engine.cluster.ask_all(&engine, Question::RunCounts).await?;
-    let mut pipelines: BTreeMap<&str, BTreeMap<&str, u64>> = BTreeMap::new();
-    for (pipeline_id, counts) in
-        answers.iter().filter_map(|answer| answer["pipelines"].as_object()).flatten()
-    {
-        for (name, count) in counts.as_object().into_iter().flatten() {
-            *pipelines.entry(pipeline_id).or_default().entry(name).or_default() +=
-                count.as_u64().unwrap_or(0);
-        }
-    }
-    let nodes: Vec<_> = answers
-        .iter()
-        .map(|answer| json!({"node": answer["node"], "problem": answer["problem"]}))
-        .collect();
-    Response::ok(
-        &json!({"version": env!("CARGO_PKG_VERSION"), "nodes": nodes, "pipelines": pipelines}),
-    )
+    Response::ok(&Summary::of_cluster(&engine).await?)
+}
+
+async fn activity(exchange: Exchange) -> Reply {
+    let period = exchange.query("period")?.unwrap_or(Period::Hour);
+    let named = exchange.request.query.iter().filter(|(name, _)| name == "pipeline_id");
+    let pipeline_ids = named.map(|(_, id)| id.clone()).collect();
+    Response::ok(&Charts::of_cluster(&exchange.engine, period, pipeline_ids).await?)
+}
+
+/// Off the runtime's threads, since thousands of pipelines make megabytes.
+async fn scrape(Exchange { engine, .. }: Exchange) -> Reply {
+    let failed = |cause: String| Code::InternalError.because(cause);
+    let text = tokio::task::spawn_blocking(move || metrics::to_text(metrics::gather(&engine)));
+    let text = text.await.map_err(|error| failed(error.to_string()))?;
+    let body = text.map_err(|error| failed(error.to_string()))?.into();
+    let headers = vec![("content-type", format!("{}; charset=utf-8", prometheus::TEXT_FORMAT))];
+    Ok(Response { status: 200, headers, body })
 }
 
 async fn usage(exchange: Exchange) -> Reply {

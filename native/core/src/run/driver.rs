@@ -14,6 +14,7 @@ use futures_util::stream::FuturesUnordered;
 use super::lifecycle::Lifecycle;
 use super::log::Log;
 use super::machine::{Effect, Failure, Run};
+use super::measure;
 use super::record::{Address, Logged, Record, Seed};
 use super::site::Site;
 use crate::catalog::Catalog;
@@ -81,7 +82,9 @@ impl Driver<'_> {
             pipeline_id: &self.log.pipeline.id,
             caller: self.caller,
         };
-        if !self.log.state().records.iter().any(|logged| matches!(logged.record, Record::Started)) {
+        let is_resumed =
+            self.log.state().records.iter().any(|logged| matches!(logged.record, Record::Started));
+        if !is_resumed {
             if let Some(topic) = lifecycle.topic() {
                 lifecycle.started(topic, &run).await;
             }
@@ -89,7 +92,7 @@ impl Driver<'_> {
             self.log
                 .push(self.check_depth(seed).map_or_else(Record::Aborted, |()| Record::Started));
         }
-        if let Some(exit) = self.work(&mut run).await {
+        if let Some(exit) = self.work(&mut run, is_resumed).await {
             return exit;
         }
         let ending = run.ending.clone().unwrap_or(Ok(()));
@@ -122,7 +125,7 @@ impl Driver<'_> {
     }
 
     /// Returns `None` when the run has ended.
-    async fn work(self, run: &mut Run) -> Option<Exit> {
+    async fn work(self, run: &mut Run, mut is_replaying: bool) -> Option<Exit> {
         let mut tasks = FuturesUnordered::new();
         let mut cancellable: HashMap<Address, AbortHandle> = HashMap::new();
         let (mut records_seen, mut may_park) = (0, true);
@@ -142,6 +145,10 @@ impl Driver<'_> {
                         tasks.push(task);
                     }
                 }
+            }
+            let steps = std::mem::take(&mut run.steps);
+            if !std::mem::take(&mut is_replaying) {
+                measure::meters(self.engine, self.log).inspect(|meters| meters.count_steps(steps));
             }
             if run.ending.is_some() {
                 return None;

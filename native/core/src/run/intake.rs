@@ -24,6 +24,7 @@ use crate::clock::{self, Millis};
 use crate::engine::Engine;
 use crate::fault::{self, Fault, excerpt};
 use crate::host::Message;
+use crate::metrics::activity;
 use crate::pipeline::Pipeline;
 use crate::settings::Limits;
 
@@ -281,18 +282,6 @@ impl Runs {
     fn conclude(&self, engine: &Arc<Engine>, log: &Arc<Log>, exit: Exit) {
         match exit {
             Exit::Ended(ending) => {
-                if let Err(Failure { step, fault }) = &ending {
-                    engine.reporter.warn("run_failed", || {
-                        let step = step.as_deref().unwrap_or_default().to_owned();
-                        let ids = [
-                            ("pipeline_id", log.pipeline.id.to_string()),
-                            ("iid", log.iid.to_string()),
-                        ];
-                        ids.into_iter()
-                            .chain([("step", step), ("reason", fault.reason.clone())])
-                            .collect()
-                    });
-                }
                 // In this order, so that a run that has left the queue can be found and retried.
                 engine.history.add_run(engine, log, &ending);
                 self.journal.close(log);
@@ -302,6 +291,7 @@ impl Runs {
             Exit::Suspended => self.queue.lock().park(log.iid),
         }
         self.start_waiting(engine);
+        activity::stir(engine);
     }
 
     fn park(&self, engine: &Arc<Engine>, log: &Log, until: Millis, records_seen: usize) {
@@ -340,6 +330,7 @@ impl Runs {
 pub(super) fn spawn(engine: &Arc<Engine>, log: Arc<Log>) {
     let owner = engine.clone();
     engine.spawn(async move {
+        activity::stir(&owner);
         let exit = fault::contain(async { Ok(driver::drive(&owner, &log).await) }).await;
         owner.runs.conclude(
             &owner,

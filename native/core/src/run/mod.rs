@@ -15,6 +15,7 @@ mod journal;
 mod lifecycle;
 mod log;
 mod machine;
+mod measure;
 mod order;
 mod queue;
 mod record;

@@ -150,7 +150,7 @@ impl Actor {
         self.calls += 1;
         let (engine, sid, mailbox, number) =
             (self.engine.clone(), self.sid.clone(), self.mailbox.clone(), self.calls);
-        let streams = self.session.streams();
+        let (streams, ids) = (self.session.streams(), self.session.conversation.ids.clone());
         self.call = Some(self.engine.spawn(async move {
             let mut on_stream = |chunk: Option<&str>| {
                 if !call.is_summary && (streams || heard(&engine, &sid).is_some()) {
@@ -160,6 +160,7 @@ impl Actor {
             let reply = model::complete(
                 &engine,
                 &call.setup,
+                &ids,
                 &call.messages,
                 call.deadline,
                 &mut on_stream,

@@ -15,7 +15,7 @@ mod toolbox;
 pub mod wire;
 
 pub use frame::{Answer, Frame, ToolRequest, Usage};
-pub use machine::Input;
+pub use machine::{Ids, Input};
 pub use registry::{Sessions, Ticket, ask};
 pub use request::{
     Limits, Request, Setup, SetupChange, ToolChoiceSource, default_max_iterations,

@@ -206,6 +206,10 @@ impl Sessions {
         retires
     }
 
+    pub fn busy(&self) -> usize {
+        self.live.lock().len()
+    }
+
     pub fn is_live(&self, sid: &str) -> bool {
         self.live.lock().contains_key(sid)
     }

@@ -246,6 +246,11 @@ impl Board {
 }
 
 impl Approvals {
+    pub fn waiting(&self) -> usize {
+        let now = clock::now();
+        self.0.lock().open.values().filter(|open| open.is_waiting(now)).count()
+    }
+
     /// The first `limit` waiting requests whose id is above `after`.
     pub fn list(&self, pipeline_id: Option<&str>, after: &str, limit: usize) -> Vec<Value> {
         let now = clock::now();

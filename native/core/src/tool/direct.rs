@@ -45,6 +45,7 @@ pub(super) async fn call_now(instance: &Instance, call: &Call<'_>, args: Value) 
         invoke::execute(instance, call, args).await
     })
     .await;
+    invoke::account(instance, call, &outcome);
     let Some((iid, began_at, seed)) = begun else { return outcome };
 
     let (address, now) = (Address { branches: Vec::new(), step: STEP.into() }, clock::now());

@@ -1,7 +1,7 @@
 //! The one path by which steps, models and `$cap` clients reach a tool.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use emqx_agent_llm::Image;
 use serde_json::{Value, json};
@@ -10,6 +10,7 @@ use super::{Caller, Instance, Outcome, Output, Reach, approval, cap, direct};
 use crate::data;
 use crate::engine::Engine;
 use crate::fault::{self, Code, Fault};
+use crate::metrics::Calls;
 use crate::run::{Log, Spot};
 
 pub(super) const DEFAULT_TIMEOUT_MS: u64 = 30_000;
@@ -57,10 +58,27 @@ pub async fn invoke(instance: &Instance, call: Call<'_>, args: Value) -> Outcome
         Ok(()) => fault::contain(execute(instance, &call, args)).await,
         Err(fault) => Err(fault),
     };
+    account(instance, &call, &outcome);
     if is_mirrored {
         cap::mirror_response(instance, &call, &outcome).await;
     }
     outcome
+}
+
+/// Counts a call, and logs it if it failed.
+pub(super) fn account(instance: &Instance, call: &Call, outcome: &Outcome) {
+    meters(instance, call).count(outcome.as_ref().err().map(|fault| fault.code));
+    let Err(fault) = outcome else { return };
+    call.engine.reporter.failure("tool_call_failed", fault, || {
+        let Caller { iid, trace_id, .. } = call.caller;
+        let fields = [("tool", &instance.reference), ("iid", iid), ("trace_id", trace_id)];
+        fields.map(|(name, text)| (name, fault::excerpt(text, 256))).into()
+    });
+}
+
+/// Only a device's tool has none of its own.
+fn meters<'a>(instance: &'a Instance, call: &Call) -> &'a Calls {
+    instance.meters.or_share(|| Some(call.engine.metrics.device_tools.clone()))
 }
 
 pub(super) fn check_arguments(instance: &Instance, args: &Value) -> Result<(), Fault> {
@@ -95,12 +113,13 @@ pub(super) async fn execute(instance: &Instance, call: &Call<'_>, args: Value) -
 
     let limits = [tool.timeout_ms(common.timeout_ms.map(u64::from), &args), call.timeout_ms];
     let timeout_ms = limits.into_iter().flatten().min().unwrap_or(DEFAULT_TIMEOUT_MS);
-    let output = tokio::time::timeout(Duration::from_millis(timeout_ms), tool.call(call, args))
-        .await
-        .map_err(|_| {
-            Code::Timeout
-                .because(format!("timeout: {reference} did not answer within {timeout_ms} ms"))
-        })??;
+    let began = Instant::now();
+    let output =
+        tokio::time::timeout(Duration::from_millis(timeout_ms), tool.call(call, args)).await;
+    meters(instance, call).duration.observe(began.elapsed());
+    let output = output.map_err(|_| {
+        Code::Timeout.because(format!("timeout: {reference} did not answer within {timeout_ms} ms"))
+    })??;
     check_size(&output, call.engine.settings().limits.max_result_bytes)?;
     Ok(Arc::new(output))
 }

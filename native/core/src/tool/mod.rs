@@ -45,6 +45,7 @@ use crate::definition::{
 };
 use crate::engine::Engine;
 use crate::fault::Fault;
+use crate::metrics::{Calls, Handle};
 
 const TYPES: &[Variant<Box<dyn Tool>>] = &[
     Variant::of::<publish::Publish>(),
@@ -186,6 +187,7 @@ pub struct Instance {
     pub reference: Arc<str>,
     pub common: Common,
     pub tool: Box<dyn Tool>,
+    pub meters: Handle<Calls>,
     approval: Option<approval::Policy>,
 }
 
@@ -199,7 +201,7 @@ impl Instance {
         let common: Common = crate::definition::parse(crate::definition::object(common)?)?;
         let reference = format!("{type_name}@{}", common.id).into();
         Ok(Entry::unsaved(
-            Self { type_name, reference, common, tool, approval: None },
+            Self { type_name, reference, common, tool, meters: Handle::default(), approval: None },
             Document::new(),
         ))
     }
@@ -226,6 +228,7 @@ impl Definition for Instance {
                 reference,
                 common: parsed.common,
                 tool: parsed.built,
+                meters: Handle::default(),
                 approval,
             },
             parsed.document,
@@ -246,6 +249,12 @@ impl Definition for Instance {
 
     fn shelf_mut(catalog: &mut Catalog) -> &mut Shelf<Self> {
         &mut catalog.tools
+    }
+
+    fn reindex(_: &mut Catalog, old: Option<&Arc<Entry<Self>>>, new: Option<&Arc<Entry<Self>>>) {
+        if let Some(new) = new {
+            new.meters.or_share(|| old.map(|old| old.meters.get().clone()));
+        }
     }
 
     fn obstacle(&self, catalog: &Catalog) -> Option<String> {

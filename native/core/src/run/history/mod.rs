@@ -23,7 +23,7 @@ use parking_lot::Mutex;
 
 pub use self::explain::explain;
 pub use self::mask::Mask;
-pub use self::summary::{Filter, Status, Subject, Summary};
+pub use self::summary::{Filter, Status, Subject, Summary, started_at};
 
 use self::archive::Archive;
 use self::card::Card;
@@ -111,6 +111,7 @@ impl History {
             return;
         }
         (state.ended_at, state.failure) = (Some(clock::now()), ending.clone().err().map(Box::new));
+        super::measure::ended(engine, log, &state);
         let is_kept = self.is_enabled() || state.records.iter().any(is_asked_for);
         let run = is_kept.then(|| {
             let summary = Summary::of(log, &state, false);

@@ -19,6 +19,7 @@ use super::record::{Address, Logged, Record, Seed};
 use crate::catalog::Entry;
 use crate::clock::Millis;
 use crate::fault::{Code, Fault};
+use crate::metrics::Steps;
 use crate::pipeline::Pipeline;
 use crate::pipeline::step::Work;
 use crate::session::Usage;
@@ -53,6 +54,8 @@ pub struct Run {
     pub context: Context,
     /// Of all its model steps.
     pub usage: Usage,
+    /// Since they were last taken.
+    pub steps: Steps,
     strand: Strand,
     /// What failed, while the `on_failure` steps run.
     failure: Option<Failure>,
@@ -73,6 +76,7 @@ impl Run {
             pipeline,
             context,
             usage: Usage::default(),
+            steps: Steps::default(),
             strand,
             failure: None,
             halted: None,
@@ -114,6 +118,7 @@ impl Run {
                 context: &mut self.context,
                 now: logged.at,
                 effects,
+                steps: &mut self.steps,
                 trail: self.trail.as_deref_mut(),
             };
             let ended = match input.take() {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{Effect, Failure, Trail};
 use crate::clock::{self, Millis};
 use crate::fault::{Code, Fault};
+use crate::metrics::Steps;
 use crate::pipeline::step::{Branches, Next, OnError, Start};
 use crate::pipeline::{Block, Pipeline, Step};
 use crate::run::context::{Context, Layer};
@@ -43,6 +44,7 @@ pub struct Turn<'a> {
     pub context: &'a mut Context,
     pub now: Millis,
     pub effects: &'a mut Vec<Effect>,
+    pub steps: &'a mut Steps,
     pub trail: Option<&'a mut Trail>,
 }
 
@@ -187,6 +189,7 @@ impl Strand {
                 Err(failure) => trail.failed(&address, &failure.fault, now),
             }
         }
+        *(if ended.is_ok() { &mut turn.steps.completed } else { &mut turn.steps.failed }) += 1;
         let result = match ended {
             Ok(Exit::Break) => return Err(Some(Ok(Exit::Break))),
             Ok(Exit::Done(result)) => result,
