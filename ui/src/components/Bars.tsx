@@ -9,7 +9,7 @@ interface Props {
 }
 
 export function Bars({ title, figure, values, describe, tone = "info" }: Props) {
-  const highest = Math.max(1, ...values);
+  const highest = Math.max(...values) || 1;
   return (
     <figure class={`bars ${tone}`}>
       <figcaption>

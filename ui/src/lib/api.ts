@@ -67,11 +67,18 @@ export async function exists(path: string) {
   }
 }
 
-/** `POST /pipelines` alone would replace a pipeline that has the same id. */
-export async function createPipeline(pipeline: Doc) {
-  const id = text(pipeline.pipeline_id);
-  if (id && (await exists(url`/pipelines/${id}`))) {
-    throw new Problem(`A pipeline named ${id} exists already.`, "pipeline_id");
+/** Never replaces a definition. An id that is taken is blamed on `idField`. */
+export async function create(folder: string, definition: Doc, idField = "id") {
+  try {
+    await api.post(`/${folder}?overwrite=false`, definition);
+  } catch (error) {
+    if (toProblem(error).status !== 409) throw error;
+    throw new Problem(
+      `${text(definition[idField])} exists already. Choose another ID.`,
+      idField,
+      409,
+    );
   }
-  await api.post("/pipelines", pipeline);
 }
+
+export const createPipeline = (pipeline: Doc) => create("pipelines", pipeline, "pipeline_id");

@@ -1,11 +1,14 @@
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const moment = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
 
 export const count = (value = 0) =>
   value < 10_000 ? value.toLocaleString("en") : compact.format(value);
 export const plural = (value: number, noun: string) =>
   `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
-export const time = (at: number) => moment.format(at);
+/** Today's times go without their date. */
+export const time = (at: number) =>
+  (new Date(at).toDateString() === new Date().toDateString() ? clock : moment).format(at);
 export const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
 
 export function duration(ms: number | null | undefined) {
@@ -17,7 +20,9 @@ export function duration(ms: number | null | undefined) {
     ["s", 1000],
   ] as const;
   const [unit, size] = units.find(([, size]) => ms >= size) ?? ["ms", 1];
-  return ms < 1 ? "<1 ms" : `${Number((ms / size).toFixed(ms / size < 10 ? 1 : 0))} ${unit}`;
+  return ms < 1
+    ? "<1\u00a0ms"
+    : `${Number((ms / size).toFixed(ms / size < 10 ? 1 : 0))}\u00a0${unit}`;
 }
 
 const WORDS: Record<string, string> = {

@@ -119,3 +119,18 @@ export interface Status {
 }
 
 export type Statuses = Record<string, { status: string; error: string | null }>;
+
+export interface Bar {
+  runs: number;
+  failures: number;
+  duration_ms: number;
+  tokens: number;
+  queue: number;
+}
+
+export interface Activity {
+  since: number;
+  step_ms: number;
+  bars: Bar[];
+  pipelines: Record<string, { total: Bar; bars?: Bar[] }>;
+}

@@ -16,7 +16,7 @@ pub const ROUTES: &[Route] = &[
     route!(PUT "/tools/{type}/{id}", replace::<Instance>, "Replace a tool"),
     route!(DELETE "/tools/{type}/{id}", delete::<Instance>, "Delete a tool that no pipeline uses"),
     route!(GET "/pipelines", list::<Pipeline>, "List the pipelines"),
-    route!(POST "/pipelines", create_pipeline, "Create a pipeline, or replace the one with its id"),
+    route!(POST "/pipelines", create_pipeline, "Create a pipeline, or replace it unless ?overwrite=false"),
     route!(GET "/pipelines/{id}", show::<Pipeline>, "Get a pipeline"),
     route!(PUT "/pipelines/{id}", replace::<Pipeline>, "Replace a pipeline"),
     route!(DELETE "/pipelines/{id}", delete::<Pipeline>, "Delete a pipeline that is not active"),
@@ -58,6 +58,9 @@ pub async fn create<T: Definition>(exchange: Exchange) -> Reply {
 }
 
 async fn create_pipeline(exchange: Exchange) -> Reply {
+    if exchange.query("overwrite")? == Some(false) {
+        return create::<Pipeline>(exchange).await;
+    }
     let document = exchange.body()?;
     exchange
         .engine

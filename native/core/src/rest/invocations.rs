@@ -15,6 +15,7 @@ use crate::{data, definition, outbox};
 
 pub const ROUTES: &[Route] = &[
     route!(POST "/tools/{type}/{id}/invoke", invoke, "Call a tool; a slow call answers 202 and an id"),
+    route!(GET "/tools/{type}/{id}/arguments", arguments, "Get the JSON Schema of a tool's arguments"),
     route!(GET "/invocations/{id}", poll, "Wait a few seconds for the outcome of a slow call"),
 ];
 
@@ -56,6 +57,12 @@ async fn invoke(exchange: Exchange) -> Reply {
         exchange.engine.spawn(async move { engine.invocations.see_through(id).await });
     }
     answer(&report)
+}
+
+async fn arguments(exchange: Exchange) -> Reply {
+    let catalog = exchange.engine.definitions.refresh().await?;
+    let instance = catalog.get::<Instance>(&exchange.key())?;
+    Response::ok(&instance.tool.parameters(&exchange.engine).await)
 }
 
 async fn poll(Exchange { engine, params, .. }: Exchange) -> Reply {

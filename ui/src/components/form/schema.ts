@@ -33,12 +33,14 @@ export function blank(schema: Schema): Json {
   return fields;
 }
 
-/** Some value that fits, as an example to edit. */
+/** Some value that fits, as an example to edit. It has the required fields, or else all. */
 export function example(schema: Schema): Json {
   const samples: Doc = { string: "", number: 0, integer: 0, boolean: false, array: [] };
-  const fields = Object.entries(schema.properties ?? {}).map(
-    ([name, field]) => [name, example(field)] as const,
-  );
+  const isNeeded = ([name]: [string, Schema]) =>
+    !schema.required?.length || schema.required.includes(name);
+  const fields = Object.entries(schema.properties ?? {})
+    .filter(isNeeded)
+    .map(([name, field]) => [name, example(field)] as const);
   return (
     schema.default ?? schema.enum?.[0] ?? samples[String(schema.type)] ?? Object.fromEntries(fields)
   );

@@ -37,7 +37,7 @@ export function Sessions() {
                   Pipeline: (it) => it.pipeline_id ?? "–",
                   Messages: (it) => count(it.message_count),
                   Tokens: (it) => count(it.usage.total_tokens),
-                  "Last used": (it) => time(it.updated_at),
+                  "Last used": (it) => <time>{time(it.updated_at)}</time>,
                 }}
               />
               <CursorPager cursor={cursor} next={page.cursor} onTurn={setCursor} />

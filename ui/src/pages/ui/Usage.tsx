@@ -54,7 +54,7 @@ export function Usage() {
               <Table
                 rows={data.toReversed()}
                 columns={{
-                  Day: (row) => row.day,
+                  Day: (row) => <time>{row.day}</time>,
                   Pipeline: (row) => row.pipeline_id ?? "–",
                   Model: (row) => (
                     <>

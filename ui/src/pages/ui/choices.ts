@@ -3,14 +3,9 @@ import { text, type Doc } from "../../lib/json";
 
 /** The names that forms offer for fields that refer to something else. */
 export function useChoices() {
-  const tools = useGet<Doc[]>("/tools").data;
-  const references = tools?.map((tool) => `${text(tool.type)}@${text(tool.id)}`);
   return {
-    tools,
-    choices: {
-      tools: references,
-      provider_name: useGet<Doc[]>("/providers").data?.map((provider) => text(provider.name)),
-      resource: useGet<Doc[]>("/connections").data?.map((connection) => text(connection.id)),
-    },
+    tools: useGet<Doc[]>("/tools").data?.map((tool) => `${text(tool.type)}@${text(tool.id)}`),
+    provider_name: useGet<Doc[]>("/providers").data?.map((provider) => text(provider.name)),
+    resource: useGet<Doc[]>("/connections").data?.map((connection) => text(connection.id)),
   };
 }

@@ -6,8 +6,9 @@ import { Alert, Await, Empty } from "../../components/basics";
 import { Icon } from "../../components/Icon";
 import { toProblem } from "../../lib/api";
 import { label } from "../../lib/format";
-import { useGet } from "../../lib/hooks";
+import { useGet, type Loaded } from "../../lib/hooks";
 import { usePlace } from "../../lib/router";
+import { followDashboardTheme } from "../../lib/theme";
 import type { Approval, Page, Schemas } from "../../lib/types";
 import { DefinitionPage } from "./definitions/Editor";
 import { KINDS } from "./definitions/kinds";
@@ -64,15 +65,7 @@ function App() {
         ))}
       </nav>
       <main class="stack">
-        <Await loaded={schemas}>
-          {(schemas) => (
-            <Content
-              key={place.path}
-              {...{ place, section, schemas }}
-              onDecided={approvals.reload}
-            />
-          )}
-        </Await>
+        <Content key={place.path} {...{ place, section, schemas }} onDecided={approvals.reload} />
       </main>
     </div>
   );
@@ -86,7 +79,7 @@ function Content({
 }: {
   place: Place;
   section: string;
-  schemas: Schemas;
+  schemas: Loaded<Schemas>;
   onDecided: () => void;
 }) {
   const [crash] = useErrorBoundary() as [unknown, unknown];
@@ -97,7 +90,9 @@ function Content({
   const kind = KINDS.find((kind) => kind.folder === section);
   if (kind)
     return isNew || id ? (
-      <DefinitionPage {...{ kind, schemas }} name={key} />
+      <Await loaded={schemas}>
+        {(schemas) => <DefinitionPage {...{ kind, schemas }} name={key} />}
+      </Await>
     ) : (
       <Definitions kind={kind} />
     );
@@ -105,7 +100,11 @@ function Content({
     case "overview":
       return <Overview />;
     case "pipelines":
-      return isNew || id ? <PipelinePage {...{ id, schemas }} /> : <Pipelines />;
+      return isNew || id ? (
+        <Await loaded={schemas}>{(schemas) => <PipelinePage {...{ id, schemas }} />}</Await>
+      ) : (
+        <Pipelines />
+      );
     case "runs":
       return id ? (
         <RunPage iid={id} onDecided={onDecided} />
@@ -129,4 +128,5 @@ function Content({
   }
 }
 
+followDashboardTheme();
 render(<App />, document.body);

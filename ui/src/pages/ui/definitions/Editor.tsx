@@ -5,7 +5,7 @@ import { Form, isTypedInputValid } from "../../../components/form/Form";
 import { JsonInput } from "../../../components/form/JsonInput";
 import { blank } from "../../../components/form/schema";
 import { TypePicker } from "../../../components/form/TypePicker";
-import { api } from "../../../lib/api";
+import { api, create } from "../../../lib/api";
 import { label } from "../../../lib/format";
 import { useAction, useGet } from "../../../lib/hooks";
 import { asDoc, same, text, type Doc } from "../../../lib/json";
@@ -70,7 +70,7 @@ function Editor({
   const [saved, setSaved] = useState(opened);
   const [draft, setDraft] = useState(opened);
   const [view, setView] = useState<"Form" | "JSON">("Form");
-  const { choices } = useChoices();
+  const choices = useChoices();
   const statuses = useStatuses(kind);
   const action = useAction();
   const isUnsaved = !same(draft, saved);
@@ -80,7 +80,7 @@ function Editor({
 
   const save = async () => {
     if (isNew) {
-      await api.post(`/${kind.folder}`, draft);
+      await create(kind.folder, draft);
       return go(pathOf(kind.folder, nameOf(kind, draft)));
     }
     const stored = await api.put<Doc>(path, draft);
@@ -151,7 +151,9 @@ function Editor({
             />
           )}
         </Form>
-        {!isNew && kind.folder === "tools" && <TryTool path={path} tool={saved} />}
+        {!isNew && kind.folder === "tools" && (
+          <TryTool key={text(saved)} path={path} tool={saved} />
+        )}
         {!isNew && kind.folder === "agents" && <AgentChat path={path} />}
       </div>
     </>

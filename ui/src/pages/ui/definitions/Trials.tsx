@@ -1,16 +1,16 @@
 /** Trying a saved tool or agent. */
 
 import { useState } from "preact/hooks";
-import { Alert, Badge, Value } from "../../../components/basics";
+import { Alert, Await, Badge, Value } from "../../../components/basics";
 import { Chat } from "../../../components/Chat";
 import { Images } from "../../../components/Conversation";
 import { Fields } from "../../../components/form/Fields";
 import { Form } from "../../../components/form/Form";
+import { blank } from "../../../components/form/schema";
 import { api, Problem, url } from "../../../lib/api";
 import { useAction, useGet } from "../../../lib/hooks";
-import type { Doc, Json } from "../../../lib/json";
-import type { Attachment } from "../../../lib/types";
-import { exampleArguments } from "../exampleArguments";
+import { asDoc, type Doc, type Json } from "../../../lib/json";
+import type { Attachment, Schema } from "../../../lib/types";
 
 interface Outcome {
   id: string;
@@ -21,7 +21,9 @@ interface Outcome {
 }
 
 export function TryTool({ path, tool }: { path: string; tool: Doc }) {
-  const [request, setRequest] = useState<Doc>({ args: exampleArguments(tool) });
+  const schema = useGet<Schema>(`${path}/arguments`);
+  const [edited, setEdited] = useState<Doc>();
+  const request = edited ?? { args: blank(schema.data ?? {}) };
   const [first, setFirst] = useState<Outcome>();
   const later = useGet<Outcome>(
     first?.status === "running" ? url`/invocations/${first.id}` : null,
@@ -45,14 +47,27 @@ export function TryTool({ path, tool }: { path: string; tool: Doc }) {
           </>
         )}
       </p>
-      <Fields
-        schema={{ properties: { args: {} } }}
-        value={request}
-        path={[]}
-        onChange={setRequest}
-      />
+      <Await loaded={schema}>
+        {(args) =>
+          Object.keys(args.properties ?? {}).length ? (
+            <Fields
+              schema={args}
+              value={asDoc(request.args)}
+              path={[]}
+              onChange={(args) => setEdited({ args })}
+            />
+          ) : (
+            <Fields
+              schema={{ properties: { args: {} } }}
+              value={request}
+              path={[]}
+              onChange={setEdited}
+            />
+          )
+        }
+      </Await>
       <div class="row">
-        <button disabled={action.busy}>Call</button>
+        <button disabled={action.busy || !schema.data}>Call</button>
         {outcome && <Badge status={outcome.status} />}
       </div>
       <Alert problem={action.problem ?? later.problem ?? outcome?.reason} />

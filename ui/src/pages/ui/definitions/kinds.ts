@@ -59,5 +59,8 @@ export const nameOf = (kind: Kind, definition: Doc) =>
 export const pathOf = (folder: string, name: string[]) =>
   `/${[folder, ...name].map(encodeURIComponent).join("/")}`;
 
+/** From `type@id`. */
+export const pathOfTool = (reference: string) => pathOf("tools", reference.split(/@(.*)/s, 2));
+
 /** A tool that can work is `running`, which beside runs would read as busy. */
 export const statusWord = (status: string) => (status === "running" ? "ready" : status);

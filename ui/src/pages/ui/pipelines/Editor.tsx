@@ -37,13 +37,14 @@ function Editor({ id = "", opened, schemas }: { id?: string; opened: Doc; schema
   const latest = useRun(
     useGet<Page<RunSummary>>(id ? url`/runs?limit=1&pipeline_id=${id}` : null).data?.data[0]?.iid,
   ).data;
-  const { tools, choices } = useChoices();
+  const choices = useChoices();
   const action = useAction();
   const isUnsaved = !same(draft, saved);
   useUnsaved(isUnsaved);
   const path = url`/pipelines/${id}`;
   const event =
     latest?.event ?? TEMPLATES.find((template) => id.startsWith(template.id))?.event ?? {};
+  const topic = latest?.version === saved.version ? latest?.topic || undefined : undefined;
 
   const adopt = (stored: Doc) => {
     setSaved(stored);
@@ -135,14 +136,15 @@ function Editor({ id = "", opened, schemas }: { id?: string; opened: Doc; schema
           {focus === "test" ? (
             <DryRun
               pipelineId={id}
-              example={test?.request ?? { event }}
+              example={test?.request ?? { event, topic }}
               run={test && testRun}
               onStart={(iid, request) => setTest({ iid, request })}
             />
           ) : (
             <Form class="card padded stack" {...form}>
               <Inspector
-                {...{ schemas, focus, tools }}
+                {...{ schemas, focus }}
+                tools={choices.tools}
                 pipeline={draft}
                 isStored={!!id}
                 onChange={setDraft}

@@ -1,10 +1,11 @@
-import { useEffect, useRef } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { Prose } from "../../../components/basics";
 import { StepIcon } from "../../../components/Flow";
 import { Fields } from "../../../components/form/Fields";
-import { blank } from "../../../components/form/schema";
+import { blank, example } from "../../../components/form/schema";
 import { TypePicker } from "../../../components/form/TypePicker";
 import { IconButton } from "../../../components/Icon";
+import { useGet } from "../../../lib/hooks";
 import {
   asDoc,
   asList,
@@ -18,7 +19,7 @@ import {
 } from "../../../lib/json";
 import { allSteps } from "../../../lib/steps";
 import type { Schema, Schemas } from "../../../lib/types";
-import { exampleArguments } from "../exampleArguments";
+import { pathOfTool } from "../definitions/kinds";
 
 /** A step, the place for a new one, or with the empty path the pipeline itself. */
 export interface Focus {
@@ -29,7 +30,8 @@ export interface Focus {
 interface Props {
   pipeline: Doc;
   schemas: Schemas;
-  tools?: Doc[];
+  /** As `type@id`. */
+  tools?: string[];
   focus: Focus;
   isStored: boolean;
   onChange: (pipeline: Doc) => void;
@@ -43,6 +45,16 @@ export function Inspector({ pipeline, schemas, tools, focus, isStored, onChange,
   const siblings = asList(getAt(pipeline, list));
   const heading = useRef<HTMLHeadingElement>(null);
   useEffect(() => heading.current?.focus(), [focus]);
+  // A step without arguments gets an example of them when its tool is picked.
+  const [picked, setPicked] = useState<string>();
+  const parameters = useGet<Schema>(picked ? `${pathOfTool(picked)}/arguments` : null).data;
+  useEffect(() => {
+    if (!parameters) return;
+    const step = asDoc(siblings[at]);
+    if (step.tool === picked && step.args === undefined)
+      onChange(setAt(pipeline, [...path, "args"], example(parameters)));
+    setPicked(undefined);
+  }, [parameters]);
   const rearrange = (steps: Json[], focused: Path) => {
     onChange(setAt(pipeline, list, steps));
     onFocus({ path: focused });
@@ -91,16 +103,8 @@ export function Inspector({ pipeline, schemas, tools, focus, isStored, onChange,
   const move = (to: number) =>
     rearrange(siblings.toSpliced(at, 1).toSpliced(to, 0, step), [...list, to]);
   const change = (next: Doc) => {
-    const chosen =
-      next.tool !== step.tool &&
-      tools?.find((tool) => `${text(tool.type)}@${text(tool.id)}` === next.tool);
-    onChange(
-      setAt(
-        pipeline,
-        path,
-        chosen && next.args === undefined ? { ...next, args: exampleArguments(chosen) } : next,
-      ),
-    );
+    if (next.tool !== step.tool) setPicked(tools?.find((tool) => tool === next.tool));
+    onChange(setAt(pipeline, path, next));
   };
   return (
     <>

@@ -6,6 +6,7 @@ import { duration, time } from "../../../lib/format";
 import { useAction, useGet } from "../../../lib/hooks";
 import { pretty } from "../../../lib/json";
 import type { Approval, Page } from "../../../lib/types";
+import { pathOfTool } from "../definitions/kinds";
 
 export function Approvals({ onDecided }: { onDecided: () => void }) {
   const [cursor, setCursor] = useState("");
@@ -56,10 +57,10 @@ export function ApprovalCard({
       <div>
         <h2>
           <a href={url`#/runs/${approval.iid}`}>{approval.pipeline_id ?? "A direct call"}</a> asks
-          to call <a href={url`#/tools/${approval.tool}`.replace("%40", "/")}>{approval.tool}</a>
+          to call <a href={`#${pathOfTool(approval.tool)}`}>{approval.tool}</a>
         </h2>
         <small>
-          Asked {time(approval.requested_at)}. Without a decision it is refused in{" "}
+          Asked at {time(approval.requested_at)}. Without a decision it is refused in{" "}
           {duration(approval.expires_at - Date.now())}.
         </small>
       </div>

@@ -31,7 +31,7 @@ export function Runs({ parameters }: { parameters: URLSearchParams }) {
           <input
             type="search"
             key={`${name} ${filter[name]}`}
-            placeholder={label(name)}
+            placeholder={name === "trace_id" ? "Trace or run ID" : label(name)}
             defaultValue={filter[name]}
             {...bind(name)}
           />
@@ -74,6 +74,9 @@ export function Runs({ parameters }: { parameters: URLSearchParams }) {
                   Tokens: (run) => (run.usage?.total_tokens ? count(run.usage.total_tokens) : "–"),
                 }}
               />
+              {!page.data.length && /^[0-9a-f-]{36}$/.test(filter.trace_id ?? "") && (
+                <a href={url`#/runs/${filter.trace_id ?? ""}`}>Open the run with this ID</a>
+              )}
               <CursorPager
                 cursor={cursor}
                 next={page.cursor}

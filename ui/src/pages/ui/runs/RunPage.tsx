@@ -75,7 +75,8 @@ export function RunPage({ iid, onDecided }: { iid: string; onDecided: () => void
                 Tokens: usage?.total_tokens
                   ? `${count(usage.tokens_in)} in, ${count(usage.tokens_out)} out`
                   : null,
-                Trace: run.trace_id && (
+                "Run ID": run.trace_id === iid ? null : iid,
+                [run.trace_id === iid ? "Run and trace ID" : "Trace ID"]: run.trace_id && (
                   <a href={url`#/runs?trace_id=${run.trace_id}`}>{run.trace_id}</a>
                 ),
               }}
