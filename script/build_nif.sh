@@ -6,6 +6,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 target=${CARGO_TARGET_DIR:-target}
+glibc=2.28
 
 place() {
     local architecture=$1 library=$2 hash
@@ -15,6 +16,16 @@ place() {
         strip -o "priv/native/emqx_agent_nif-$architecture-$hash.so" "$library"
     else
         cp "$library" "priv/native/emqx_agent_nif-$architecture-$hash.so"
+    fi
+}
+
+# Fails if a library needs a symbol of a newer glibc than promised.
+check_glibc() {
+    local newest
+    newest=$(readelf --version-info "$1" | grep -o 'GLIBC_[0-9.]*' | sort -V | tail -1)
+    if ! printf '%s\n' "$newest" "GLIBC_$glibc" | sort -CV; then
+        echo "$1 needs $newest, and must load on glibc $glibc" >&2
+        exit 1
     fi
 }
 
@@ -30,8 +41,10 @@ release)
     script/setup.sh zig
     for architecture in ${ARCHITECTURES:-$(uname -m)}; do
         triple=$architecture-unknown-linux-gnu
-        PATH=$PWD/.tools/zig/bin:$PATH cargo zigbuild --release -p emqx-agent-nif --target "$triple.2.28"
-        place "$architecture" "$target/$triple/release/libemqx_agent_nif.so"
+        PATH=$PWD/.tools/zig/bin:$PATH cargo zigbuild --release -p emqx-agent-nif --target "$triple.$glibc"
+        library=$target/$triple/release/libemqx_agent_nif.so
+        check_glibc "$library"
+        place "$architecture" "$library"
     done
     ;;
 *)
