@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::corrections::Quirks;
+use crate::corrections::{Fix, Quirks};
 use crate::transcript::{Content, Turn};
 use crate::{Image, ImageSource, Request, ToolSpec, schema};
 
@@ -125,7 +125,7 @@ impl Body {
             self.next("")
                 .value(schema_field)
                 .raw(":")
-                .raw(&schema::parameters(tool, &omitted))
+                .raw(&schema::parameters(tool, &omitted, quirks.has(Fix::SimplifySchemas)))
                 .raw(closing);
         }
         self.raw("]");

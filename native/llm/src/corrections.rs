@@ -16,6 +16,8 @@ pub enum Fix {
     SwapLimitName,
     OmitField(&'static str),
     OmitKeywords(&'static [&'static str]),
+    /// OpenAI takes less than JSON Schema allows, and so does Anthropic at a schema's root.
+    SimplifySchemas,
     OmitReasoning,
     /// DeepSeek wants `reasoning_content` even on calls that another model made.
     PadReasoning,
@@ -106,6 +108,11 @@ pub fn suggested_by(failure: &Failure) -> Vec<Fix> {
         (
             ["reasoning_content", "reasoning", "reasoning_details"].into_iter().any(refuses),
             Fix::OmitReasoning,
+        ),
+        (
+            says(&["schema missing properties", "schema missing items"])
+                || (says(&["at the top level"]) && says(&["anyof"])),
+            Fix::SimplifySchemas,
         ),
         (lacks("reasoning_content"), Fix::PadReasoning),
         (lacks("thought_signature"), Fix::PadSignatures),

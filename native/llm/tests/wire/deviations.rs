@@ -358,6 +358,21 @@ async fn d31_schema_keywords_and_stream_options_are_refused() {
 }
 
 #[tokio::test]
+async fn a_schema_that_is_valid_but_not_plain_enough_is_simplified() {
+    let mut talk = Talk::chat().await;
+    talk.tools = vec![
+        tool(json!({"type": "object", "anyOf": [{"required": ["a"]}]})),
+        tool(json!({"type": "object", "properties": {"a": {"type": ["array", "null"]}}})),
+    ];
+    let refusal =
+        "Invalid schema for function 'a': In context=(), object schema missing properties.";
+    let request = talk.corrected_by(error(400, refusal)).await;
+    let sent = |index: usize| &request["tools"][index]["function"]["parameters"];
+    assert_eq!(*sent(0), json!({"type": "object", "properties": {}}));
+    assert_eq!(sent(1)["properties"]["a"]["items"], json!({}));
+}
+
+#[tokio::test]
 async fn d32_a_result_needs_no_response_format() {
     let mut talk = Talk::chat().await;
     talk.tools = vec![ToolSpec {
