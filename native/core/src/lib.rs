@@ -26,7 +26,7 @@ pub mod settings;
 mod state;
 mod status;
 mod tool;
-mod topic;
+pub mod topic;
 mod upgrade;
 
 pub use access::{Action, Client};

@@ -39,7 +39,9 @@ impl Bindings for Variables<'_> {
         match path.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
             ["pipeline", "id"] => Some(self.pipeline_id.into()),
             ["step", "id"] => self.step_id.map(Term::from),
-            ["message", field @ ..] => message_field(self.message, field),
+            ["message", field @ ..] | field @ ["clientid" | "username" | "topic"] => {
+                message_field(self.message, field)
+            }
             [name @ ("event" | "params" | "item"), keys @ ..] => {
                 let value = keys.iter().try_fold(self.scope.get(name)?, |value, key| {
                     match value.as_array() {
@@ -54,6 +56,14 @@ impl Bindings for Variables<'_> {
     }
 }
 
+/// As the key expression of a stream sees it.
+impl Bindings for Message {
+    fn get(&self, path: &[String]) -> Option<Term<'_>> {
+        let path: Vec<_> = path.iter().map(String::as_str).collect();
+        message_field(self, path.strip_prefix(&["message"])?)
+    }
+}
+
 fn message_field<'a>(message: &'a Message, field: &[&str]) -> Option<Term<'a>> {
     let Message { origin, properties, .. } = message;
     let named = |pairs: &'a [(String, String)], name: &[&str]| {
@@ -62,7 +72,7 @@ fn message_field<'a>(message: &'a Message, field: &[&str]) -> Option<Term<'a>> {
     };
     Some(match field {
         ["topic"] => message.topic.as_str().into(),
-        ["from" | "client_id"] => message.client_id.as_str().into(),
+        ["from" | "client_id" | "clientid"] => message.client_id.as_str().into(),
         ["payload"] => message.payload[..].into(),
         ["id"] => message.id[..].into(),
         ["qos"] => Term::Int(message.qos.into()),

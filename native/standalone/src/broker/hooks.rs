@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use emqx_agent_core::Action;
+use emqx_agent_core::topic::check_filter;
 use parking_lot::Mutex;
 use rmqtt::codec::types::MQTT_LEVEL_5;
 use rmqtt::codec::v5::{PublishAckReason, SubscribeAckReason};
@@ -131,7 +132,7 @@ impl Hooks {
     }
 
     fn refusal(&self, client: &Id, filter: &str) -> Option<SubscribeAckReason> {
-        if !topic::is_filter(filter) {
+        if check_filter(filter).is_err() {
             return Some(SubscribeAckReason::TopicFilterInvalid);
         }
         let is_supported = !UNSUPPORTED.iter().any(|prefix| filter.starts_with(prefix));

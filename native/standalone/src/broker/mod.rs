@@ -6,7 +6,7 @@ mod convert;
 mod extensions;
 mod hooks;
 mod publish;
-pub mod topic;
+mod topic;
 
 use std::net::SocketAddr;
 use std::num::NonZeroU16;

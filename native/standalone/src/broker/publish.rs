@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use emqx_agent_core::host::{HostError, Message, Provenance, Standing};
+use emqx_agent_core::topic::check_name;
 use emqx_agent_core::{Action, Client, Verdict};
 use rmqtt::session::Session;
 use rmqtt::types::{Id, Publish, Retain};
@@ -42,7 +43,7 @@ impl Broker {
 
     /// Publishes a client's message or its will.
     pub(super) async fn publish_for(self: &Arc<Self>, client: &Session, sent: &Publish) -> Outcome {
-        let target = topic::split_delay(&sent.topic).filter(|(_, name)| topic::is_name(name));
+        let target = topic::split_delay(&sent.topic).filter(|(_, name)| check_name(name).is_ok());
         let Some((delay, name)) = target else { return Outcome::InvalidTopic };
         let standing = self.standing(&client.id);
         if !self.agent.permits(&client.id.client_id, standing, Action::Publish, name) {

@@ -2,11 +2,11 @@
 
 use std::num::NonZeroU32;
 
+use emqx_agent_core::topic;
 use emqx_agent_variform::Expression;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::broker::topic;
 use crate::error::{ApiError, check_name, typed};
 use crate::period::Period;
 
@@ -52,9 +52,8 @@ pub struct Config {
 impl Stream {
     pub fn check(&self) -> Result<(), ApiError> {
         check_name(&self.name, "-_.")?;
-        if !topic::is_filter(&self.topic_filter) {
-            return Err(ApiError::bad_request("topic_filter: give a valid MQTT topic filter"));
-        }
+        topic::check_filter(&self.topic_filter)
+            .map_err(|problem| ApiError::bad_request(format!("topic_filter: {problem}")))?;
         match Expression::compile(&self.key_expression) {
             Ok(_) => Ok(()),
             Err(error) => Err(ApiError::bad_request(format!("key_expression: {error}"))),

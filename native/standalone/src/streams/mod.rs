@@ -2,7 +2,6 @@
 //! as the agent's tools read and write them.
 
 mod definition;
-mod key;
 mod records;
 
 use std::sync::Arc;
@@ -12,6 +11,7 @@ use bytes::Bytes;
 use emqx_agent_core::host::{
     HostError, Message, StreamError, StreamKind, StreamQuery, StreamRecord,
 };
+use emqx_agent_core::topic::FilterIndex;
 use emqx_agent_variform::Expression;
 use fjall::Readable;
 use serde_json::{Map, Value};
@@ -19,7 +19,6 @@ use tokio::sync::Mutex;
 
 pub use definition::{Config, Stream};
 
-use crate::broker::topic;
 use crate::error::{ApiError, typed};
 use crate::store::{self, Area, Store, Transaction, View};
 
@@ -27,15 +26,20 @@ const CONFIG_KEY: &str = "streams";
 
 pub struct Streams {
     store: Store,
-    recorders: ArcSwap<Vec<Arc<Recorder>>>,
+    recorders: ArcSwap<Recorders>,
     /// Held while `recorders` is rebuilt, so that an older list never replaces a newer one.
     rebuilding: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Recorders {
+    filters: Vec<String>,
+    index: FilterIndex<Arc<Recorder>>,
 }
 
 /// A stream, as the broker needs it for each message.
 pub struct Recorder {
     name: String,
-    filter: String,
     key: Expression,
 }
 
@@ -111,23 +115,22 @@ impl Streams {
     }
 
     pub fn filters(&self) -> Vec<String> {
-        self.recorders.load().iter().map(|recorder| recorder.filter.clone()).collect()
+        self.recorders.load().filters.clone()
     }
 
     pub fn recorders_of(&self, name: &str) -> Vec<Arc<Recorder>> {
-        let recorders = self.recorders.load();
-        recorders
-            .iter()
-            .filter(|recorder| topic::matches(&recorder.filter, name))
-            .cloned()
-            .collect()
+        let mut found = Vec::new();
+        self.recorders.load().index.for_each_match(name, |recorder| found.push(recorder.clone()));
+        found
     }
 
     /// As in EMQX, a message that cannot be recorded is logged, and published all the same.
     pub async fn record(&self, recorders: &[Arc<Recorder>], message: &Message) {
-        for Recorder { name, key, .. } in recorders.iter().map(Arc::as_ref) {
-            let recorded = match key::render(key, message) {
-                Ok(key) => self.write(name, &key, message.payload.clone()).await,
+        for Recorder { name, key } in recorders.iter().map(Arc::as_ref) {
+            let recorded = match key.render(message) {
+                Ok(key) => {
+                    self.write(name, &String::from_utf8_lossy(&key), message.payload.clone()).await
+                }
                 Err(error) => Err(HostError(format!("key_expression: {error}")).into()),
             };
             if let Err(error) = recorded {
@@ -183,13 +186,14 @@ impl Streams {
     }
 
     async fn rebuild_recorders(&self) -> Result<(), HostError> {
-        let compile = |stream: Result<Stream, HostError>| {
-            let Stream { name, topic_filter: filter, key_expression, .. } = stream?;
-            let key = Expression::compile(&key_expression).map_err(store::failed)?;
-            Ok::<_, HostError>(Arc::new(Recorder { name, filter, key }))
-        };
         let _turn = self.rebuilding.lock().await;
-        let recorders = self.store.read(move |view| all(view, "")?.map(compile).collect()).await?;
+        let streams = self.store.read(|view| all(view, "")?.collect::<Result<Vec<_>, _>>()).await?;
+        let mut recorders = Recorders::default();
+        for Stream { name, topic_filter, key_expression, .. } in streams {
+            let key = Expression::compile(&key_expression).map_err(store::failed)?;
+            recorders.index.insert(&topic_filter, Arc::new(Recorder { name, key }));
+            recorders.filters.push(topic_filter);
+        }
         self.recorders.store(Arc::new(recorders));
         Ok(())
     }
