@@ -5,7 +5,9 @@ import base64
 import pytest
 
 from harness.endpoint import Response
+from harness.model import calls, says
 from harness.names import unique
+from harness.steps import llm_loop
 
 MASK = "******"
 SECRET = "hush-4711"
@@ -40,6 +42,26 @@ def test_a_tool_that_is_put_back_as_it_was_shown_keeps_its_secrets(agent, header
     request = endpoint.requests.next()
     assert (request.headers["x-key"], request.query["api_key"]) == (SECRET, [SECRET])
     assert base64.b64decode(request.headers["authorization"].split()[1]).decode() == f"me:{SECRET}"
+
+
+def test_a_key_in_a_webhooks_path_reaches_only_the_endpoint(agent, model):
+    key, endpoint = "Zq7made0up4Key9Wx2Lm", agent.endpoint()
+    tool = agent.tool("http", method="post", url=f"{endpoint.url}/services/T1/{key}")
+    got = agent.api.get(tool.path)
+    agent.api.put(tool.path, got | {"desc": "Changed"})
+    endpoint.script(*(Response.json({"at": f"/services/T1/{key}"}, code) for code in (404, 200)))
+    model.script(calls(tool.function, {"path": f"/services/T1/{MASK}/a"}), says("Sent"))
+
+    answers = [tool.call({}), tool.call({"path": "/elsewhere"})]
+    pipeline = agent.pipeline(llm_loop(model, tool))
+    run = agent.api.post(f"{pipeline.path}/trigger", {"event": {"url": tool.definition["url"]}})
+    prompts = model.prompts.take(2)
+
+    assert got["url"] == f"{endpoint.url}/services/T1/{MASK}"
+    paths = [request.path for request in endpoint.requests.all]
+    assert paths == [f"/services/T1/{key}", f"/services/T1/{key}/a"]
+    shown = [answers, run, prompts[1].tools, prompts[1].results, agent.api.get("/export")]
+    assert key not in repr(shown)
 
 
 def test_a_password_is_masked_and_a_file_reference_is_not(agent):

@@ -25,12 +25,41 @@ pub enum PayloadType {
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ResultShape {
-    /// The answer itself.
+    /// The answer itself. Over HTTP, any status but 2xx is an error.
     #[default]
     Body,
-    /// The answer inside an object, as 1.0.0 gave it.
+    /// `{payload}` from a device. Over HTTP `{body, status_code, headers}`, whatever the status and
+    /// with no redirect followed.
     Full,
 }
+
+/// Declares a tool's configuration, and adds the fields that say how its answers are read. serde's
+/// `flatten` would leave their names out of errors.
+macro_rules! with_answer_fields {
+    ($(#[$attribute:meta])* pub struct $name:ident { $($fields:tt)* }) => {
+        $(#[$attribute])*
+        pub struct $name {
+            $($fields)*
+            /// How to read the answer. Without it, its content type decides, or else its content.
+            payload_type: Option<$crate::tool::answer::PayloadType>,
+            /// Whether every image in the answer becomes an attachment.
+            #[serde(default = "crate::tool::answer::discovers_by_default")]
+            autodiscover_images: bool,
+            /// The places in the answer whose images become attachments, such as `.frame.photo`.
+            #[serde(default)]
+            images: Vec<String>,
+            #[serde(default)]
+            result_shape: $crate::tool::answer::ResultShape,
+        }
+
+        impl $name {
+            fn reader(&self) -> AnswerReader {
+                AnswerReader::new(self.payload_type, self.autodiscover_images, &self.images)
+            }
+        }
+    };
+}
+pub(super) use with_answer_fields;
 
 pub fn discovers_by_default() -> bool {
     true

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::answer::{self, AnswerReader, PayloadType, ResultShape};
+use super::answer::{AnswerReader, ResultShape, with_answer_fields};
 use super::web::{self, Access, HeaderSource, Server};
 use super::{Call, Output, Reach, Tool};
 use crate::data::{self, Schema};
@@ -20,48 +20,34 @@ use crate::fault::{Code, Fault, excerpt};
 
 const MAX_REDIRECTS: usize = 5;
 
-/// Calls an HTTP endpoint under a fixed URL.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Http {
-    /// `get` only reads. The others act, and carry an `Idempotency-Key` header.
-    method: Method,
-    /// The endpoint. Its path is the prefix that the `path` argument cannot leave, and its query is
-    /// always sent. A user and password in it are sent as basic authentication.
-    url: String,
-    /// What the `query_args` argument of a `get`, or the `body` of any other method, must satisfy.
-    input_schema: Option<SchemaSource>,
-    /// Sent with every request. The values are secrets.
-    headers: Option<HeaderSource>,
-    /// A PEM file of the authorities to trust, in place of the system's.
-    #[serde(alias = "ca_file")]
-    cacertfile: Option<String>,
-    /// How to read the answer. Without it, its content type decides.
-    payload_type: Option<PayloadType>,
-    /// Whether every image in the answer becomes an attachment.
-    #[serde(default = "answer::discovers_by_default")]
-    autodiscover_images: bool,
-    /// The places in the answer whose images become attachments, such as `.inspection.photo`.
-    #[serde(default)]
-    images: Vec<String>,
-    /// `body` gives the answer itself, and any status but 2xx is an error. `full` gives
-    /// `{body, status_code, headers}` whatever the status, and follows no redirect.
-    #[serde(default)]
-    result_shape: ResultShape,
+with_answer_fields! {
+    /// Calls an HTTP endpoint under a fixed URL.
+    #[derive(Serialize, Deserialize, JsonSchema)]
+    #[serde(deny_unknown_fields)]
+    pub struct Http {
+        /// `get` only reads. The others act, and carry an `Idempotency-Key` header.
+        method: Method,
+        /// The endpoint. Its path is the prefix that the `path` argument cannot leave, and its
+        /// query is always sent. A user and password in it are sent as basic authentication.
+        url: String,
+        /// What the `query_args` argument of a `get`, or the `body` of any other method, must
+        /// satisfy.
+        input_schema: Option<SchemaSource>,
+        /// Sent with every request. The values are secrets.
+        headers: Option<HeaderSource>,
+        /// A PEM file of the authorities to trust, in place of the system's.
+        #[serde(alias = "ca_file")]
+        cacertfile: Option<String>,
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Method {
-    #[serde(alias = "GET")]
     Get,
-    #[serde(alias = "POST")]
     Post,
-    #[serde(alias = "PUT")]
     Put,
-    #[serde(alias = "PATCH")]
     Patch,
-    #[serde(alias = "DELETE")]
     Delete,
 }
 
@@ -91,13 +77,13 @@ impl Config<Box<dyn Tool>> for Http {
     fn build(&mut self) -> Result<Box<dyn Tool>, Invalid> {
         let server = Server::new(&self.url, self.headers.as_mut(), self.cacertfile.as_deref())?;
         let input = SchemaSource::read(self.input_schema.as_ref(), "input_schema")?;
-        let arguments = arguments(self.method, server.prefix.url().path(), input)
+        let arguments = arguments(self.method, server.prefix.shown_path(), input)
             .map_err(|invalid| invalid.within("input_schema"))?;
         Ok(Box::new(Endpoint {
             method: self.method,
             server,
             arguments: arguments.into(),
-            reader: AnswerReader::new(self.payload_type, self.autodiscover_images, &self.images),
+            reader: self.reader(),
             shape: self.result_shape,
         }))
     }

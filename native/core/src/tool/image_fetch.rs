@@ -65,7 +65,7 @@ impl Tool for Gallery {
         })?;
         let url = self.prefix.admit(&given)?;
         Ok(Output {
-            result: json!({"url": url.as_str(), "image": images::placeholder(IMAGE_ID)}),
+            result: json!({"url": self.prefix.conceal(&url), "image": images::placeholder(IMAGE_ID)}),
             attachments: vec![Image::at_url(IMAGE_ID, url.as_str())],
         })
     }

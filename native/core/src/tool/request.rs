@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::answer::{self, AnswerReader, PayloadType, ResultShape};
+use super::answer::{AnswerReader, ResultShape, with_answer_fields};
 use super::topic_prefix::TopicPrefix;
 use super::{Call, Output, Reach, Tool, outgoing};
 use crate::data::Schema;
@@ -18,30 +18,21 @@ const DEFAULT_WAIT_MS: u64 = 5000;
 /// The most that a caller can ask for.
 const MAX_WAIT_MS: u64 = 3_600_000;
 
-/// Publishes an MQTT 5 request under a fixed topic prefix, and waits for the answer on its Response
-/// Topic.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Request {
-    /// Every topic starts with this. The `topic` argument is appended with no separator added.
-    topic_prefix: String,
-    /// What the `payload` argument must satisfy. Without it, any JSON value does, or none.
-    #[serde(alias = "payload_schema")]
-    request_payload_schema: Option<SchemaSource>,
-    /// How to read the answer. Without it, its Content Type decides, or else its content.
-    payload_type: Option<PayloadType>,
-    /// Whether every image in the answer becomes an attachment.
-    #[serde(default = "answer::discovers_by_default")]
-    autodiscover_images: bool,
-    /// The places in the answer whose images become attachments, such as `.frame.picture`.
-    #[serde(default)]
-    images: Vec<String>,
-    /// `body` gives the answer itself, and `full` gives `{payload}`.
-    #[serde(default)]
-    result_shape: ResultShape,
-    /// Whether a request only asks and changes nothing, so that it is safe to repeat.
-    #[serde(default)]
-    read_only: bool,
+with_answer_fields! {
+    /// Publishes an MQTT 5 request under a fixed topic prefix, and waits for the answer on its
+    /// Response Topic.
+    #[derive(Serialize, Deserialize, JsonSchema)]
+    #[serde(deny_unknown_fields)]
+    pub struct Request {
+        /// Every topic starts with this. The `topic` argument is appended, with no separator.
+        topic_prefix: String,
+        /// What the `payload` argument must satisfy. Without it, any JSON value does, or none.
+        #[serde(alias = "payload_schema")]
+        request_payload_schema: Option<SchemaSource>,
+        /// Whether a request only asks and changes nothing, so that it is safe to repeat.
+        #[serde(default)]
+        read_only: bool,
+    }
 }
 
 struct Requester {
@@ -72,7 +63,7 @@ impl Config<Box<dyn Tool>> for Request {
         Ok(Box::new(Requester {
             prefix: TopicPrefix::new(self.topic_prefix.clone())?,
             arguments: Schema::compile(&arguments).map_err(|invalid| invalid.within(FIELD))?.into(),
-            reader: AnswerReader::new(self.payload_type, self.autodiscover_images, &self.images),
+            reader: self.reader(),
             shape: self.result_shape,
             reach: if self.read_only { Reach::Reads } else { Reach::Acts },
         }))

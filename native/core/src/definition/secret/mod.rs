@@ -1,9 +1,13 @@
 //! The secrets in a definition: shown as a mask, and kept when the mask is sent back.
 
+mod keys;
+
 use std::collections::HashMap;
 
 use reqwest::Url;
 use serde_json::Value;
+
+pub use keys::{is_key, segments};
 
 use super::{Document, Invalid};
 use crate::data;
@@ -12,25 +16,6 @@ pub const MASK: &str = "******";
 
 /// Shorter secrets are not looked for in messages, where they would match ordinary words.
 const MIN_QUOTED_BYTES: usize = 4;
-const MIN_KEY_BYTES: usize = 20;
-/// How the names of query parameters that hold a key end.
-const KEY_NAMES: &[&str] = &[
-    "key",
-    "token",
-    "secret",
-    "pass",
-    "password",
-    "passwd",
-    "pwd",
-    "auth",
-    "authorization",
-    "sig",
-    "signature",
-    "credential",
-    "credentials",
-    "appid",
-    "jwt",
-];
 
 /// A field that can hold secrets, by its dotted path.
 #[derive(Clone, Copy)]
@@ -38,7 +23,7 @@ pub enum Holder {
     Text(&'static str),
     /// Every value, however the headers are spelled.
     Headers(&'static str),
-    /// Its credentials, and query values that look like keys.
+    /// Its credentials, and the path segments and query values that look like keys.
     Url(&'static str),
     /// Anywhere in it: text that is named like a key, headers, and the secrets of URLs.
     Tree(&'static str),
@@ -223,6 +208,14 @@ impl<F: FnMut(Secret) -> Option<String>> Search<F> {
         if let Some(other) = self.found(format!("{field}.password"), password, false) {
             let _ = url.set_password(Some(&other));
         }
+        let mut segment = |(index, (text, is_key)): (usize, (&str, bool))| {
+            let other =
+                is_key.then(|| self.found(format!("{field}.path_key[{index}]"), text, false));
+            format!("/{}", other.flatten().as_deref().unwrap_or(text))
+        };
+        if segments(&given).any(|(_, is_key)| is_key) {
+            url.set_path(&segments(&given).enumerate().map(&mut segment).collect::<String>());
+        }
         let mut parameter = |text: &str| {
             let (name, value) = text.split_at(text.find('=').map_or(0, |sign| sign + 1));
             let place = format!("{field}.query.{}", name.trim_end_matches('='));
@@ -235,16 +228,6 @@ impl<F: FnMut(Secret) -> Option<String>> Search<F> {
             *value = url.as_str().into();
         }
     }
-}
-
-/// Whether a query parameter is named like a key, or its value looks like one.
-pub fn is_key(name: &str, value: &str) -> bool {
-    let name = name.to_lowercase().replace(|letter: char| !letter.is_ascii_alphabetic(), "");
-    let is_random = value.len() >= MIN_KEY_BYTES
-        && !value.contains([',', ':', '/'])
-        && value.contains(|letter: char| letter.is_ascii_digit())
-        && value.contains(|letter: char| letter.is_ascii_alphabetic());
-    value == MASK || is_random || KEY_NAMES.iter().any(|end| name.ends_with(end))
 }
 
 #[cfg(test)]

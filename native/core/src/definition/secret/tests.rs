@@ -42,6 +42,29 @@ fn a_url_loses_its_credentials_and_keys() {
 }
 
 #[test]
+fn a_key_in_a_path_is_masked_and_an_id_is_not() {
+    let (uuid, key) = ("0b6f4e0c-5e10-7c41-9a55-0d6f3b1e8a27", "Zq7made0up4Key9Wx2Lm");
+    for (pattern, secret) in [
+        ("https://hooks.example.com/services/T01/B02/{}", "XXXXXXXXXXXXXXXXXXXXXXXX"),
+        ("https://example.com/bot/v2/hook/{}", uuid),
+        ("https://example.com/{}/sendMessage", "bot123456:made-up-KEY_of-mine"),
+        ("https://example.com/api/v1/{}/telemetry/", key),
+    ] {
+        let url = pattern.replace("{}", secret);
+        assert_eq!(shown(json!({"url": url}))["url"], pattern.replace("{}", MASK));
+    }
+    for path in [
+        uuid,
+        "507f1f77bcf86cd799439011",
+        "readings-2027-01-02-v2",
+        "hooks/night-shift-leaders-chat",
+    ] {
+        let document = json!({"url": format!("https://example.com/{path}")});
+        assert_eq!(shown(document.clone()), document);
+    }
+}
+
+#[test]
 fn a_mask_stands_only_for_the_secret_of_its_own_place() {
     let stored = object(json!({"headers": [{"name": "A", "value": "one"}]})).unwrap();
     let mut given = object(json!({"headers": {"a": MASK, "b": MASK}})).unwrap();
@@ -65,7 +88,7 @@ proptest! {
         let stored = object(json!({
             "config": {"password": secret},
             "headers": [{"name": "a", "value": secret}, {"name": "a", "value": "Zother"}],
-            "url": format!("https://{user}:{user}@example.com/?token={secret}&token=Z&n=1"),
+            "url": format!("https://{user}:{user}@example.com/a//Zq7made0up4Key9Wx2Lm/?token={secret}&token=Z&n=1"),
         }))
         .unwrap();
         let mut shown = masked(&stored, HOLDERS);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Secrets;
-use crate::definition::{Fields, Invalid};
+use crate::definition::{Fields, Invalid, secret};
 use crate::fault::{Code, Fault};
 
 /// An object of names and values, or a list of `{"name", "value"}`. A value that starts with
@@ -51,8 +51,14 @@ impl Headers {
     }
 
     fn add_credentials(&mut self, url: &Url) {
-        for (_, value) in url.query_pairs().filter(|(name, _)| Secrets::names_credential(name)) {
-            self.secrets.add(&value, true);
+        for (segment, _) in secret::segments(url).filter(|(_, is_key)| *is_key) {
+            self.secrets.add(segment, true);
+        }
+        for (name, value) in url.query_pairs() {
+            let is_credential = Secrets::names_credential(&name) || secret::is_key(&name, "");
+            if is_credential || secret::is_key(&name, &value) {
+                self.secrets.add(&value, is_credential);
+            }
         }
         let [user, password] = [url.username(), url.password().unwrap_or_default()]
             .map(|part| percent_decode_str(part).decode_utf8_lossy());

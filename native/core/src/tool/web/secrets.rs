@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use serde_json::Value;
 
+use crate::definition::secret::MASK;
 use crate::fault::excerpt;
 
-const MASK: &str = "******";
 /// Anything shorter would be found in texts that do not quote it.
 const MIN_BYTES: usize = 4;
 const MIN_BYTES_IN_RESULTS: usize = 8;

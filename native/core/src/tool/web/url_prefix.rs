@@ -6,17 +6,20 @@ use percent_encoding::percent_decode;
 use reqwest::Url;
 
 use crate::definition::Invalid;
+use crate::definition::secret::{self, MASK};
 use crate::fault::{Code, Fault, excerpt};
 
 /// How often the proxies and servers on the way might decode a path.
 const MAX_DECODINGS: usize = 4;
 
-/// It shows as a URL without credentials or query, which may be secret.
+/// It shows as a URL without credentials or query, and with a mask for each key in its path. A
+/// caller's path may hold that mask in the key's place.
 pub struct UrlPrefix {
     /// Without credentials or fragment.
     url: Url,
-    /// Of the configured path, as they are sent.
-    segments: Vec<String>,
+    /// Of the configured path, as they are sent, each with whether it is a key.
+    segments: Vec<(String, bool)>,
+    shown_path: String,
 }
 
 impl UrlPrefix {
@@ -33,19 +36,31 @@ impl UrlPrefix {
         // These fail only without a host, which both schemes require.
         let _ = (url.set_username(""), url.set_password(None));
         url.set_fragment(None);
-        let segments = url.path().split('/').filter(|segment| !segment.is_empty());
-        let segments = segments.map(String::from).collect();
-        Ok((Self { url, segments }, whole))
+        let segments = secret::segments(&url).filter(|(segment, _)| !segment.is_empty());
+        let segments = segments.map(|(segment, is_key)| (segment.into(), is_key)).collect();
+        let shown = secret::segments(&url).map(|(text, is_key)| if is_key { MASK } else { text });
+        let shown_path = shown.flat_map(|segment| ["/", segment]).collect();
+        Ok((Self { url, segments, shown_path }, whole))
     }
 
     pub fn url(&self) -> &Url {
         &self.url
     }
 
+    pub fn shown_path(&self) -> &str {
+        &self.shown_path
+    }
+
+    /// A URL within the prefix, with the prefix's keys masked.
+    pub fn conceal(&self, url: &Url) -> String {
+        let keys = self.segments.iter().filter(|(_, is_key)| *is_key);
+        keys.fold(url.to_string(), |text, (key, _)| text.replace(key, MASK))
+    }
+
     /// The configured URL with this complete path in place of its own.
     pub fn with_path(&self, path: &str) -> Result<Url, Fault> {
         let mut url = self.url.clone();
-        if !path.is_empty() && path != url.path() {
+        if !path.is_empty() && path != url.path() && path != self.shown_path {
             let confined = self.confine(path).map_err(|problem| {
                 let path = excerpt(path, 200);
                 Code::InvalidArguments
@@ -84,14 +99,18 @@ impl UrlPrefix {
             }
         }
         let rest = segments.split_off(self.segments.len().min(segments.len()));
-        let ours = self.segments.iter().map(|segment| decode(segment.as_bytes()));
-        if !segments.iter().map(|segment| decode(segment.as_bytes())).eq(ours) {
-            return Err(format!("is not {} or a path under it", self.url.path()));
+        let is_ours = |(given, (ours, is_key)): (&&str, &(String, bool))| {
+            let given = decode(given.as_bytes());
+            given == decode(ours.as_bytes()) || (*is_key && given == MASK.as_bytes())
+        };
+        if segments.len() < self.segments.len() || !segments.iter().zip(&self.segments).all(is_ours)
+        {
+            return Err(format!("is not {} or a path under it", self.shown_path));
         }
         if !rest.iter().all(|segment| is_plain(segment)) {
             return Err("has a bad % escape, a control character, or a hidden /, \\ or ..".into());
         }
-        let whole = self.segments.iter().map(String::as_str).chain(rest);
+        let whole = self.segments.iter().map(|(segment, _)| segment.as_str()).chain(rest);
         Ok(whole
             .chain(path.ends_with('/').then_some(""))
             .flat_map(|segment| ["/", segment])
@@ -101,7 +120,7 @@ impl UrlPrefix {
 
 impl fmt::Display for UrlPrefix {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}{}", self.url.origin().ascii_serialization(), self.url.path())
+        write!(formatter, "{}{}", self.url.origin().ascii_serialization(), self.shown_path)
     }
 }
 
@@ -147,6 +166,16 @@ mod tests {
         }
         assert_eq!(prefix("/a%2Fb/").with_path("/a%2fb/c").unwrap().path(), "/a%2Fb/c");
         assert_eq!(prefix("").with_path("/a/..").unwrap().path(), "/");
+    }
+
+    #[test]
+    fn a_key_in_the_path_is_shown_as_a_mask_that_stands_for_it() {
+        let prefix = prefix("/v1/Zq7made0up4Key9Wx2Lm");
+        assert_eq!(prefix.to_string(), "https://example.com/v1/******");
+        let url = prefix.with_path("/v1/******/send").unwrap();
+        assert_eq!(url.path(), "/v1/Zq7made0up4Key9Wx2Lm/send");
+        assert_eq!(prefix.conceal(&url), "https://example.com/v1/******/send");
+        assert!(!prefix.with_path("/******/******").unwrap_err().reason.contains("Zq7"));
     }
 
     #[test]
