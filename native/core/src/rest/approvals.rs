@@ -1,5 +1,6 @@
 //! The calls that wait for a person, in the whole cluster.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Exchange, Reply, Response, Route, merge, route};
@@ -12,11 +13,15 @@ use crate::tool::approval::{self, Decision};
 const MAX_NOTE_BYTES: usize = 4096;
 
 pub const ROUTES: &[Route] = &[
-    route!(GET "/approvals", list, "List the calls that wait for approval, oldest first"),
-    route!(POST "/approvals/{id}", decide, "Approve or refuse a call"),
+    route!(GET "/approvals", list, "List the calls that wait for approval, oldest first")
+        .query(&["pipeline_id"])
+        .lists("Approval"),
+    route!(POST "/approvals/{id}", decide, "Approve or refuse a call")
+        .takes::<Verdict>()
+        .gives("Decision"),
 ];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Verdict {
     approve: bool,

@@ -1,5 +1,6 @@
 //! Talking to an agent without being a device.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -12,11 +13,11 @@ use crate::device::{DeviceAgent, Party, Query};
 use crate::fault::Code;
 
 pub const ROUTES: &[Route] = &[
-    route!(POST "/agents/{id}/chat", say, "Say something to an agent, and wait a moment for its answer"),
-    route!(GET "/agents/{id}/chat/{task_id}", poll, "Wait a moment for more of an answer"),
+    route!(POST "/agents/{id}/chat", say, "Say something to an agent, and wait a moment for its answer").query(&["cursor"]).takes::<Said>().gives("ChatTurn"),
+    route!(GET "/agents/{id}/chat/{task_id}", poll, "Wait a moment for more of an answer").query(&["cursor"]).gives("ChatTurn"),
 ];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Said {
     /// The client whose devices the conversation has.

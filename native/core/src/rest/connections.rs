@@ -6,15 +6,19 @@ use crate::connection::Connection;
 use crate::status::{self, Subject};
 
 pub const ROUTES: &[Route] = &[
-    route!(GET "/tools/statuses", tool_statuses, "Check whether each tool can work now"),
-    route!(GET "/connections/statuses", connection_statuses, "Check each connection now"),
+    route!(GET "/tools/statuses", tool_statuses, "Check whether each tool can work now")
+        .gives("Statuses"),
+    route!(GET "/connections/statuses", connection_statuses, "Check each connection now")
+        .gives("Statuses"),
     route!(GET "/connections", list::<Connection>, "List the connections"),
     route!(POST "/connections", create::<Connection>, "Create a connection"),
     route!(GET "/connections/{id}", show::<Connection>, "Get a connection"),
     route!(PUT "/connections/{id}", replace::<Connection>, "Replace a connection"),
     route!(DELETE "/connections/{id}", delete::<Connection>, "Delete a connection that no tool uses"),
-    route!(POST "/connections/{id}/start", switch::<true>, "Enable a connection"),
-    route!(POST "/connections/{id}/stop", switch::<false>, "Disable a connection"),
+    route!(POST "/connections/{id}/start", switch::<true>, "Enable a connection")
+        .gives("Connection"),
+    route!(POST "/connections/{id}/stop", switch::<false>, "Disable a connection")
+        .gives("Connection"),
 ];
 
 async fn tool_statuses(exchange: Exchange) -> Reply {

@@ -16,7 +16,7 @@ pub const ROUTES: &[Route] = &[
     route!(PUT "/tools/{type}/{id}", replace::<Instance>, "Replace a tool"),
     route!(DELETE "/tools/{type}/{id}", delete::<Instance>, "Delete a tool that no pipeline uses"),
     route!(GET "/pipelines", list::<Pipeline>, "List the pipelines"),
-    route!(POST "/pipelines", create_pipeline, "Create a pipeline, or replace it unless ?overwrite=false"),
+    route!(POST "/pipelines", create_pipeline, "Create a pipeline, or replace it unless ?overwrite=false").query(&["overwrite"]),
     route!(GET "/pipelines/{id}", show::<Pipeline>, "Get a pipeline"),
     route!(PUT "/pipelines/{id}", replace::<Pipeline>, "Replace a pipeline"),
     route!(DELETE "/pipelines/{id}", delete::<Pipeline>, "Delete a pipeline that is not active"),

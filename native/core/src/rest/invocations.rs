@@ -1,6 +1,7 @@
 //! Calling a tool through REST, for scripts and the pages.
 
 use futures_util::FutureExt;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -14,12 +15,12 @@ use crate::tool::{self, Call, Caller, Instance, invocations};
 use crate::{data, definition, outbox};
 
 pub const ROUTES: &[Route] = &[
-    route!(POST "/tools/{type}/{id}/invoke", invoke, "Call a tool; a slow call answers 202 and an id"),
-    route!(GET "/tools/{type}/{id}/arguments", arguments, "Get the JSON Schema of a tool's arguments"),
-    route!(GET "/invocations/{id}", poll, "Wait a few seconds for the outcome of a slow call"),
+    route!(POST "/tools/{type}/{id}/invoke", invoke, "Call a tool; a slow call answers 202 and an id").takes::<Order>().gives("Invocation"),
+    route!(GET "/tools/{type}/{id}/arguments", arguments, "Get the JSON Schema of a tool's arguments").gives("JsonSchema"),
+    route!(GET "/invocations/{id}", poll, "Wait a few seconds for the outcome of a slow call").gives("Invocation"),
 ];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Order {
     args: Option<Value>,

@@ -6,6 +6,7 @@ mod connections;
 mod definitions;
 mod guard;
 mod invocations;
+mod openapi;
 mod operations;
 mod pages;
 mod runs;
@@ -43,6 +44,7 @@ const ROUTES: &[&[Route]] = &[
     chat::ROUTES,
     sessions::ROUTES,
     schemas::ROUTES,
+    openapi::ROUTES,
     transfer::ROUTES,
     invocations::ROUTES,
     runs::ROUTES,
@@ -90,6 +92,7 @@ struct Route {
     /// Such as `/tools/{type}/{id}`.
     path: &'static str,
     summary: &'static str,
+    signature: openapi::Signature,
     handler: fn(Exchange) -> BoxFuture<'static, Reply>,
 }
 
@@ -102,6 +105,7 @@ macro_rules! route {
             method: stringify!($method),
             path: $path,
             summary: $summary,
+            signature: $crate::rest::openapi::Signature::PLAIN,
             handler: |exchange| Box::pin($handler(exchange)),
         }
     };

@@ -12,11 +12,16 @@ use crate::metrics::summary::Summary;
 use crate::model::ledger::{self, Heading};
 
 pub const ROUTES: &[Route] = &[
-    route!(GET "/providers", providers, "List EMQX's AI providers, with their keys masked"),
-    route!(GET "/status", status, "Count the events and runs of each pipeline"),
-    route!(GET "/activity", activity, "Chart runs, failures, latency, queues and tokens over time"),
+    route!(GET "/providers", providers, "List EMQX's AI providers, with their keys masked")
+        .gives("Providers"),
+    route!(GET "/status", status, "Count the events and runs of each pipeline").gives("Counts"),
+    route!(GET "/activity", activity, "Chart runs, failures, latency, queues and tokens over time")
+        .query(&["period", "pipeline_id"])
+        .gives("Activity"),
     route!(GET "/metrics", scrape, "Get this node's metrics, in Prometheus's text format"),
-    route!(GET "/usage", usage, "Count tokens by day, pipeline, provider and model"),
+    route!(GET "/usage", usage, "Count tokens by day, pipeline, provider and model")
+        .query(&["since", "pipeline_id", "provider_name", "model"])
+        .gives("Spending"),
 ];
 
 async fn providers(exchange: Exchange) -> Reply {

@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -19,35 +20,50 @@ const DEFAULT_PER_SECOND: u32 = 20;
 const MAX_PER_SECOND: u32 = 1000;
 
 pub const ROUTES: &[Route] = &[
-    route!(GET "/runs", list, "List runs and direct calls, newest first"),
-    route!(POST "/runs/retry", retry_all, "Retry the failed runs that match, at a bounded rate"),
-    route!(GET "/runs/{iid}", show, "Explain a run, or with wait_ms wait for its end"),
-    route!(POST "/runs/{iid}/retry", retry, "Continue a failed run at the step that failed"),
-    route!(POST "/runs/{iid}/cancel", cancel, "Stop a run"),
+    route!(GET "/runs", list, "List runs and direct calls, newest first")
+        .query(Selection::FIELDS)
+        .lists("RunSummary"),
+    route!(POST "/runs/retry", retry_all, "Retry the failed runs that match, at a bounded rate")
+        .takes::<Selection>()
+        .gives("Retries"),
+    route!(GET "/runs/{iid}", show, "Explain a run, or with wait_ms wait for its end")
+        .query(&["wait_ms"])
+        .gives("Run"),
+    route!(POST "/runs/{iid}/retry", retry, "Continue a failed run at the step that failed")
+        .gives("Run"),
+    route!(POST "/runs/{iid}/cancel", cancel, "Stop a run").gives("Run"),
 ];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Selection {
     pipeline_id: Option<String>,
     tool: Option<String>,
+    #[schemars(with = "Option<String>")]
     status: Option<Status>,
     trace_id: Option<Value>,
+    /// Milliseconds since 1970, or RFC 3339.
     since: Option<Value>,
+    /// How many runs a retry starts each second.
+    per_second: Option<NonZeroU32>,
 }
 
 impl Selection {
     const FIELDS: &[&str] = &["pipeline_id", "tool", "status", "trace_id", "since"];
 
     /// Reads the query, and over it the fields of a body.
-    fn read(exchange: &Exchange, body: Document) -> Result<Filter, Invalid> {
+    fn read(exchange: &Exchange, body: Document) -> Result<Self, Invalid> {
         let mut fields = Document::new();
         for name in Self::FIELDS {
             fields
                 .extend(exchange.query::<String>(name)?.map(|text| ((*name).into(), text.into())));
         }
         fields.extend(body);
-        let Self { pipeline_id, tool, status, trace_id, since } = definition::parse(fields)?;
+        definition::parse(fields)
+    }
+
+    fn into_filter(self) -> Result<Filter, Invalid> {
+        let Self { pipeline_id, tool, status, trace_id, since, .. } = self;
         let since = since.map_or(Ok(0), |since| time(&data::text(&since)))?;
         let trace_id = trace_id.map(|id| data::text(&id).into_owned());
         Ok(Filter {
@@ -74,7 +90,8 @@ fn time(text: &str) -> Result<Millis, Invalid> {
 }
 
 async fn list(exchange: Exchange) -> Reply {
-    let (mut filter, limit) = (Selection::read(&exchange, Document::new())?, exchange.limit()?);
+    let mut filter = Selection::read(&exchange, Document::new())?.into_filter()?;
+    let limit = exchange.limit()?;
     filter.iids.end = exchange.query::<Uuid>("cursor")?.map_or(u128::MAX, |iid| iid.as_u128());
     let pages = Inquiry::List { filter, limit: limit + 1 }.ask_all(&exchange.engine).await?;
     Response::page(merge(pages, "iid").into_iter().rev().collect(), limit, "iid")
@@ -100,15 +117,10 @@ async fn about_run(exchange: &Exchange, inquiry: impl FnOnce(Uuid, String) -> In
 }
 
 async fn retry_all(exchange: Exchange) -> Reply {
-    let (engine, mut body) = (&exchange.engine, exchange.body()?);
-    let per_second = match body.shift_remove("per_second").filter(|given| !given.is_null()) {
-        Some(given) => NonZeroU32::deserialize(given)
-            .map_err(|_| Invalid::field("per_second", "must be a whole number above 0"))?
-            .into(),
-        None => exchange.query("per_second")?.map_or(DEFAULT_PER_SECOND, NonZeroU32::get),
-    }
-    .min(MAX_PER_SECOND);
-    let mut filter = Selection::read(&exchange, body)?;
+    let (engine, selection) = (&exchange.engine, Selection::read(&exchange, exchange.body()?)?);
+    let asked = selection.per_second.or(exchange.query("per_second")?);
+    let per_second = asked.map_or(DEFAULT_PER_SECOND, NonZeroU32::get).min(MAX_PER_SECOND);
+    let mut filter = selection.into_filter()?;
     if filter.status.replace(Status::Failed).is_some_and(|status| status != Status::Failed) {
         return Err(Invalid::field("status", "only failed runs can be retried").into());
     }

@@ -12,8 +12,9 @@ use crate::session::store;
 const PAGE: usize = 1000;
 
 pub const ROUTES: &[Route] = &[
-    route!(GET "/sessions", list, "List the sessions, in the order of their sids"),
-    route!(GET "/sessions/{sid}", show, "Get a session with its history and usage"),
+    route!(GET "/sessions", list, "List the sessions, in the order of their sids").lists("Session"),
+    route!(GET "/sessions/{sid}", show, "Get a session with its history and usage")
+        .gives("Session"),
     route!(DELETE "/sessions/{sid}", delete, "Stop a session and forget its history"),
 ];
 

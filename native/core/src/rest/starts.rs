@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -15,20 +16,36 @@ use crate::run::{Log, MAX_WAIT, Order, Pins, Purpose, Requester, Seed, inquiry};
 use crate::{clock, data, topic};
 
 pub const ROUTES: &[Route] = &[
-    route!(POST "/pipelines/{id}/trigger", trigger, "Start a run, and wait briefly for its end"),
-    route!(POST "/pipelines/{id}/test", test, "Start a dry run, in which no effect is executed"),
+    route!(POST "/pipelines/{id}/trigger", trigger, "Start a run, and wait briefly for its end")
+        .takes::<Event>()
+        .gives("Run"),
+    route!(POST "/pipelines/{id}/test", test, "Start a dry run, in which no effect is executed")
+        .takes::<Rehearsal>()
+        .gives("RunId"),
 ];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Event {
     topic: Option<String>,
     event: Option<Value>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Rehearsal {
+    topic: Option<String>,
+    event: Option<Value>,
+    /// The `iid` of a run whose topic and event are taken.
+    replay: Option<String>,
+    /// Pinned answers, by a step's id or by a tool's `type@id`.
+    #[serde(default)]
+    results: Document,
+}
+
 async fn trigger(exchange: Exchange) -> Reply {
     let pipeline = exchange.pipeline().await?;
-    let seed = exchange.seed(&pipeline, exchange.body()?)?;
+    let seed = exchange.seed(&pipeline, definition::parse(exchange.body()?)?)?;
     if !pipeline.active {
         let remedy = "Pipeline is a draft; set active=true, or rehearse it with POST …/test";
         return Err(Refusal::Conflict(remedy.into()));
@@ -38,17 +55,16 @@ async fn trigger(exchange: Exchange) -> Reply {
 }
 
 async fn test(exchange: Exchange) -> Reply {
-    let (pipeline, mut body) = (exchange.pipeline().await?, exchange.body()?);
-    body.retain(|_, value| !value.is_null());
-    let results = body.shift_remove("results").unwrap_or_else(|| json!({}));
+    let pipeline = exchange.pipeline().await?;
+    let Rehearsal { topic, event, replay, results } = definition::parse(exchange.body()?)?;
     let pins = pins(&pipeline, results).map_err(|invalid| invalid.within("results"))?;
-    let seed = match body.shift_remove("replay") {
-        None => exchange.seed(&pipeline, body)?,
-        Some(_) if !body.is_empty() => {
+    let seed = match replay {
+        None => exchange.seed(&pipeline, Event { topic, event })?,
+        Some(_) if topic.is_some() || event.is_some() => {
             return Err(Invalid::field("replay", "goes with no other field but results").into());
         }
         Some(iid) => {
-            let iid = data::text(&iid).parse().map_err(|_| runs::not_found())?;
+            let iid = iid.parse().map_err(|_| runs::not_found())?;
             inquiry::seed_of(&exchange.engine, iid).await?.ok_or_else(runs::not_found)?
         }
     };
@@ -57,8 +73,7 @@ async fn test(exchange: Exchange) -> Reply {
 }
 
 /// A pin that names nothing would let the real call through unnoticed.
-fn pins(pipeline: &Pipeline, results: Value) -> Result<Pins, Invalid> {
-    let results = definition::object(results)?;
+fn pins(pipeline: &Pipeline, results: Document) -> Result<Pins, Invalid> {
     let is_known = |name: &str| {
         pipeline.uses(name) || holds(&pipeline.steps, name) || holds(&pipeline.on_failure, name)
     };
@@ -83,8 +98,11 @@ impl Exchange {
         self.engine.definitions.refresh().await?.get(&self.params[0]).cloned()
     }
 
-    fn seed(&self, pipeline: &Pipeline, body: Document) -> Result<Arc<Seed>, Invalid> {
-        let Event { topic, event } = definition::parse(body)?;
+    fn seed(
+        &self,
+        pipeline: &Pipeline,
+        Event { topic, event }: Event,
+    ) -> Result<Arc<Seed>, Invalid> {
         let topic = topic.filter(|topic| !topic.is_empty());
         let topic = topic.unwrap_or_else(|| pipeline.trigger.sample_topic(&pipeline.id));
         topic::check_name(&topic).map_err(|problem| Invalid::field("topic", problem))?;

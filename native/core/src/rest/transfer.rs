@@ -17,8 +17,10 @@ use crate::upgrade;
 const FORMAT: u64 = 1;
 
 pub const ROUTES: &[Route] = &[
-    route!(GET "/export", export, "Get every definition, with its secrets masked"),
-    route!(POST "/import", import, "Add or replace the definitions of an export, all or none"),
+    route!(GET "/export", export, "Get every definition, with its secrets masked").gives("Setup"),
+    route!(POST "/import", import, "Add or replace the definitions of an export, all or none")
+        .query(&["dry_run"])
+        .gives("ImportPlan"),
 ];
 
 /// A definition of the document that is being imported.

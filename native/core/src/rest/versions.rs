@@ -8,9 +8,9 @@ use crate::definition::Document;
 use crate::pipeline::Pipeline;
 
 pub const ROUTES: &[Route] = &[
-    route!(GET "/pipelines/{id}/versions", list, "List a pipeline's saves, newest first"),
-    route!(GET "/pipelines/{id}/versions/{version}", show, "Get one save of a pipeline"),
-    route!(POST "/pipelines/{id}/versions/{version}/restore", restore, "Save an earlier version again"),
+    route!(GET "/pipelines/{id}/versions", list, "List a pipeline's saves, newest first").lists("Version"),
+    route!(GET "/pipelines/{id}/versions/{version}", show, "Get one save of a pipeline").gives("Version"),
+    route!(POST "/pipelines/{id}/versions/{version}/restore", restore, "Save an earlier version again").gives("Pipeline"),
 ];
 
 async fn list(exchange: Exchange) -> Reply {
