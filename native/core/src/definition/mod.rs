@@ -83,8 +83,8 @@ pub fn unwrap_record(value: Value) -> Result<Document, Invalid> {
     }
 }
 
-/// A field that is `null` counts as left out, and `5000.0` or `"5000"` is a whole number where one
-/// is needed.
+/// A field that is `null` counts as left out, `5000.0` or `"5000"` is a whole number where one is
+/// needed, and a choice such as `"POST"` may be in any case.
 pub fn parse<T: DeserializeOwned>(mut document: Document) -> Result<T, Invalid> {
     document.retain(|_, value| !value.is_null());
     let mut document = Value::Object(document);
@@ -102,9 +102,7 @@ pub fn parse<T: DeserializeOwned>(mut document: Document) -> Result<T, Invalid> 
             Err(error) => error,
         };
         let problem = error.inner().to_string();
-        let is_mistyped = problem.starts_with("invalid type");
-        if is_mistyped && repairs.next().is_some() && repair(&mut document, error.path()).is_some()
-        {
+        if repairs.next().is_some() && repair(&mut document, error.path(), &problem).is_some() {
             continue;
         }
         let problem = problem.rsplit_once(" at line ").map_or(&*problem, |(problem, _)| problem);
@@ -114,8 +112,8 @@ pub fn parse<T: DeserializeOwned>(mut document: Document) -> Result<T, Invalid> 
     }
 }
 
-/// Respells the field at `path`, which has the wrong type, if there is no doubt what it means.
-fn repair(document: &mut Value, path: &serde_path_to_error::Path) -> Option<()> {
+/// Respells the field at `path`, if there is no doubt what it means.
+fn repair(document: &mut Value, path: &serde_path_to_error::Path, problem: &str) -> Option<()> {
     let mut segments = path.iter();
     let Segment::Map { key } = segments.next_back()? else { return None };
     let holder = segments.try_fold(document, |value, segment| match segment {
@@ -125,22 +123,30 @@ fn repair(document: &mut Value, path: &serde_path_to_error::Path) -> Option<()> 
     });
     let fields = holder?.as_object_mut()?;
     let given = fields.get_mut(key)?;
-    if given.is_null() {
+    let is_mistyped = problem.starts_with("invalid type");
+    if is_mistyped && given.is_null() {
         return fields.shift_remove(key).map(drop);
     }
-    let text = crate::data::text(given);
-    let meant = match text.trim() {
+    let meant = match crate::data::text(given).trim() {
+        choice if given.is_string() && problem.starts_with("unknown variant") => {
+            type_name(choice).into()
+        }
+        _ if !is_mistyped => return None,
         "true" => true.into(),
         "false" => false.into(),
-        number => {
-            let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-            // As text, 5.000 can mean five thousand.
-            let is_whole = fraction.bytes().all(|digit| digit == b'0')
-                && (given.is_number() || fraction.is_empty());
-            Value::from(whole.parse::<u64>().ok().filter(|_| is_whole)?)
-        }
+        text if problem.contains("expected a JSON number") => Value::Number(text.parse().ok()?),
+        _ => whole_number(given)?.into(),
     };
     (meant != *given).then(|| *given = meant)
+}
+
+/// Reads `5000`, `5000.0` and `"5000"`. As text, 5.000 can mean five thousand.
+pub fn whole_number(given: &Value) -> Option<u64> {
+    let text = crate::data::text(given);
+    let (whole, fraction) = text.trim().split_once('.').unwrap_or((text.trim(), ""));
+    let is_whole =
+        fraction.bytes().all(|digit| digit == b'0') && (given.is_number() || fraction.is_empty());
+    whole.parse().ok().filter(|_| is_whole)
 }
 
 /// serde_json would read such an object as something else; see [`emqx_agent_json`].

@@ -160,7 +160,7 @@ pub(super) fn read_frame(payload: &[u8]) -> Input {
 }
 
 fn read_input(mut frame: Document, ids: &Ids) -> Result<Input, Invalid> {
-    match frame.get("type").and_then(Value::as_str) {
+    match frame.get("type").and_then(Value::as_str).map(definition::type_name).as_deref() {
         Some("request") => {
             let input =
                 frame.shift_remove("input").ok_or_else(|| Invalid::field("input", "is missing"))?;

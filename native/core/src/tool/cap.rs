@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::{
     Call, Caller, Instance, Outcome, Output, REPLY_PREFIX, direct, outcome_to_json, replies,
 };
-use crate::definition::Document;
+use crate::definition::{Document, whole_number};
 use crate::engine::Engine;
 use crate::fault::{Code, Fault, excerpt};
 use crate::host::Message;
@@ -148,7 +148,7 @@ async fn serve(
     let invalid =
         || Code::InvalidRequest.because("timeout_ms: must be a whole number of milliseconds");
     let timeout_ms = request.get("timeout_ms").filter(|given| !given.is_null());
-    let timeout_ms = timeout_ms.map(|given| given.as_u64().ok_or_else(invalid)).transpose()?;
+    let timeout_ms = timeout_ms.map(|given| whole_number(given).ok_or_else(invalid)).transpose()?;
     let args =
         request.shift_remove("args").filter(|args| !args.is_null()).unwrap_or_else(|| json!({}));
 
