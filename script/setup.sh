@@ -101,7 +101,7 @@ setup_zig() {
 
 setup_servers() {
     compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || apt_install postgresql
-    apt_install pgbouncer
+    apt_install pgbouncer curl mosquitto-clients
 }
 
 setup_speech() {

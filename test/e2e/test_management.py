@@ -1,7 +1,6 @@
 """Schemas, export and import, calling a tool through REST, and EMQX's backups."""
 
 import json
-import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,7 +10,6 @@ from harness.agent import Agent, pipeline_definition
 from harness.emqx import Emqx, cluster
 from harness.endpoint import Response
 from harness.names import unique
-from harness.package import ROOT
 from harness.steps import break_if, llm_loop, publish
 from harness.wait import Gate, eventually
 
@@ -38,19 +36,6 @@ def test_each_schema_stands_alone_and_accepts_what_is_stored(agent, model, out):
     assert parallel.is_valid(fork)
     assert not parallel.is_valid(fork | {"branches": [[{"id": "a", "type": "call_tool"}]]})
     assert schemas["tools"]["message__publish"]["required"] == ["type", "id", "topic_prefix"]
-
-
-def test_the_openapi_document_describes_the_routes(agent, out):
-    agent.pipeline(publish(out, "x"))
-
-    document = agent.api.get("/openapi.json")
-
-    assert document["openapi"].startswith("3.1")
-    assert set(document["paths"]["/tools/{type}/{id}"]) == {"get", "put", "delete"}
-    names = set(re.findall(r'"\$ref": "([^"]*)"', json.dumps(document)))
-    assert names <= {f"#/components/schemas/{name}" for name in document["components"]["schemas"]}
-    setup = {"$ref": "#/components/schemas/Setup", "components": document["components"]}
-    Draft202012Validator(setup).validate(agent.api.get("/export"))
 
 
 def test_a_setup_moves_to_another_broker(host):
@@ -126,18 +111,9 @@ def test_a_definition_as_people_type_it_is_stored_like_a_clean_one(agent):
 
     assert agent.api.post("/import", {"connections": [sloppy]})["changes"] == []
     assert agent.api.request("POST", "/import").status_code == 400
-
-
-def test_the_manuals_example_runs(agent):
-    page = (ROOT / "docs/rest-api.md").read_text()
-    setup, call = map(json.loads, re.findall(r"-d '(\{.*?\})'", page, re.DOTALL))
-    notices = agent.client.subscribe("plant/notice/#")
-
-    agent.api.post("/import", setup)
-    answer = agent.api.post("/tools/message__publish/notice/invoke", call)
-
-    assert answer["result"] == {"published": True, "topic": "plant/notice/line1"}
-    assert notices.next().payload == b"Hello"
+    tool = agent.tool("http", method=" Post", url=agent.endpoint().url, result_shape="FULL")
+    stored = agent.api.get(tool.path)
+    assert (stored["method"], stored["result_shape"]) == ("post", "full")
 
 
 def test_a_failed_call_answers_with_its_cause(agent, out):

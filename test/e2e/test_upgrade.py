@@ -9,6 +9,7 @@ import pytest
 from harness.agent import Agent
 from harness.emqx import Emqx
 from harness.endpoint import Response
+from harness.examples import Reader
 from harness.handles import Pipeline
 from harness.names import unique
 from harness.package import REFERENCE_TARBALL, TARBALL
@@ -134,5 +135,6 @@ def test_the_package_replaces_a_configured_1_0_0():
 
         node.uninstall()
         node.install(REFERENCE_TARBALL)
-        node.configure(json.loads((folder / "config-1.0.0.json").read_text()))
+        reader = Reader(agent, "docs/upgrading.md", node.folder)
+        reader.run(*reader.examples)
         assert node.api.status("/pipelines/engineering-desk") == 200
