@@ -176,6 +176,7 @@ def test_a_run_that_gives_up_frees_its_session(agent, model):
         ("message.topic", "level"),
         ("nth(3, tokens(message.topic, '/'))", "level"),
         ("message.from", "client"),
+        ("clientid", "client"),
         ("concat([pipeline.id, step.id, message.headers.username])", "client"),
         ("event.device.serial", "serial"),
         ("json_value(message.payload, 'device.serial')", "serial"),

@@ -7,6 +7,7 @@ json IS source           Found, with these values, somewhere in what the source 
 json LIKE source         The same, with any values of these types.
 sh                       Run by bash. A following "This prints `text`" is checked.
 sh ELSEWHERE             Run by another test.
+yaml                     The paths that it names answer a GET.
 
 Blocks that build or measure (`make`, `cargo`, `python -m`) are left out.
 A source is `GET /path`, `POST /path body`, or a topic filter. Paths are under the plugin's API,
@@ -117,6 +118,9 @@ class Reader:
                 self.run(example)
             case "sh", "ELSEWHERE":
                 pass
+            case "yaml", "":
+                for path in re.findall(r"/api/v5(\S+)", text):
+                    assert self.agent.broker.core.status(path) == 200
             case "json", "POST" | "PUT":
                 self._send(verb, target, json.loads(text))
             case "json", "PATCH":
