@@ -21,7 +21,10 @@ def parse_options() -> argparse.Namespace:
         possible = ["ours", *["reference"] * bool(REFERENCE_TARBALL), "bare", "standalone"]
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument(
-        "workloads", nargs="*", metavar="WORKLOAD", help=f"default: all of {', '.join(WORKLOADS)}"
+        "workloads", nargs="*", metavar="WORKLOAD", help=f"some of {', '.join(WORKLOADS)}"
+    )
+    parser.add_argument(
+        "--wide", action="store_true", help="the other interfaces and sizes, not the main workloads"
     )
     parser.add_argument(
         "--sides",
@@ -53,7 +56,8 @@ def main() -> int:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     generator.build()
     measured = []
-    for name in options.workloads or WORKLOADS:
+    group = [name for name, workload in WORKLOADS.items() if workload.is_wide == options.wide]
+    for name in options.workloads or group:
         workload = WORKLOADS[name]
         print(f"Measuring {name}", file=sys.stderr)
         can_run = {"bare": workload.has_baseline, "reference": workload.has_reference}

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 
 from harness.api import Json
-from harness.model import Reply, chat
+from harness.model import Reply
+from harness.model.server import FORMATS, KINDS
 from harness.names import LOOPBACK
 from harness.package import ROOT
 
@@ -30,15 +31,18 @@ def document(path: str, content_type: str, body: bytes) -> Route:
     return Route([f"GET {path}"], [_encoded(head + body)])
 
 
-def completion(reply: Reply, *when: str, pause_ms: int = 0, together: int = 1) -> Route:
+def completion(
+    reply: Reply, *when: str, kind: str = "openai", pause_ms: int = 0, together: int = 1
+) -> Route:
     """One HTTP chunk for each event, as providers send them; without a pause, in one write."""
-    events = [event for event in (*chat.stream(reply), *chat.ending(reply)) if type(event) is bytes]
+    path, wire = dict(zip(KINDS, FORMATS.items(), strict=True))[kind]
+    events = [event for event in (*wire.stream(reply), *wire.ending(reply)) if type(event) is bytes]
     first, *rest = (b"%x\r\n%s\r\n" % (len(event), event) for event in (*events, b""))
     first = _head("text/event-stream", "transfer-encoding: chunked") + first
     paced = len(reply.chunks) if pause_ms else 0
     writes = [first, *rest[:paced]]
     writes[-1] += b"".join(rest[paced:])
-    return Route(["/chat/completions", *when], [*map(_encoded, writes)], pause_ms, together)
+    return Route([path, *when], [*map(_encoded, writes)], pause_ms, together)
 
 
 def _head(content_type: str, framing: str) -> bytes:

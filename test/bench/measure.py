@@ -13,7 +13,7 @@ import psutil
 
 from bench import generator
 from bench.scene import Scene
-from bench.workloads import Workload
+from bench.workload import Workload
 from harness import package
 from harness.broker import Broker
 from harness.emqx import Emqx
@@ -145,7 +145,7 @@ def measure(
 def _prepare(stack: ExitStack, workload: Workload, sides: Sequence[str]) -> dict[str, Driver]:
     url = stack.enter_context(generator.server(workload.routes))
     postgres = cache(lambda: stack.enter_context(Postgres()))
-    brokers = {side: _broker(side, workload) for side in sides}
+    brokers = {side: broker_for(side, workload) for side in sides}
     for broker in brokers.values():
         stack.callback(broker.close)
     with ThreadPoolExecutor() as pool:
@@ -154,11 +154,11 @@ def _prepare(stack: ExitStack, workload: Workload, sides: Sequence[str]) -> dict
         if side in ("ours", "standalone"):
             broker.configure(workload.settings)
         if side != "bare":
-            workload.set_up(Scene(broker, url, postgres))
+            workload.set_up(Scene(broker, url, postgres, stack))
     return {side: Driver(workload, broker) for side, broker in brokers.items()}
 
 
-def _broker(side: str, workload: Workload) -> Broker:
+def broker_for(side: str, workload: Workload) -> Broker:
     if side == "standalone":
         return Standalone(package.binary("release"))
     return Emqx(TARBALLS[side], streams=workload.streams, config=EMQX_CONFIG)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from statistics import median
 
 from bench.measure import Result
-from bench.workloads import Workload
+from bench.workload import Workload
 from harness.package import VERSION
 
 LABELS = {"ours": VERSION, "reference": "1.0.0", "bare": "no plugin", "standalone": "standalone"}

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from harness.agent import pipeline_definition
@@ -34,6 +35,8 @@ class Scene:
     url: str
     #: Starts PostgreSQL, for as long as the workload runs.
     postgres: Callable[[], Postgres]
+    #: Is closed when the workload ends.
+    cleanup: ExitStack
 
     def tool(self, kind: str, tool_id: str | None = None, **fields: Json) -> str:
         """Returns its reference."""
@@ -53,8 +56,9 @@ class Scene:
             "http", "get", method="get", url=self.url + path, input_schema=no_query, **fields
         )
 
-    def pipeline(self, *steps: Json, topic: str = EVENT_TOPIC) -> None:
-        self.broker.api.post("/pipelines", pipeline_definition(*steps, trigger={"topic": topic}))
+    def pipeline(self, *steps: Json, topic: str = EVENT_TOPIC, **fields: Json) -> None:
+        definition = pipeline_definition(*steps, trigger={"topic": topic}, **fields)
+        self.broker.api.post("/pipelines", definition)
 
     def watch(self, **trigger: Json) -> None:
         """A pipeline without steps, for a trigger that 1.0.0 does not have."""
@@ -66,16 +70,16 @@ class Scene:
         payload = {"n": "$.event.n"} | {name: path for name, (path, _) in members.items()}
         return call(self.publisher(schema), topic="result", payload=json.dumps(payload))
 
-    def provider(self) -> None:
+    def provider(self, kind: str = "openai") -> None:
         """The provider that `MODEL` names."""
         # 1.0.0 is bound by these time-outs, whose defaults would fail its calls under load.
         patient = dict.fromkeys(("connect_timeout", "recv_timeout", "checkout_timeout"), "120s")
         name = MODEL["provider_name"]
-        self.broker.add_provider("openai", f"{self.url}/v1", "key", name, transport_options=patient)
+        self.broker.add_provider(kind, f"{self.url}/v1", "key", name, transport_options=patient)
 
-    def model_pipeline(self, *tools: str) -> None:
+    def model_pipeline(self, *tools: str, kind: str = "openai") -> None:
         """A model step that ends in `VERDICT`, and the step that publishes it."""
-        self.provider()
+        self.provider(kind)
         step = {
             "id": "judge",
             "type": "llm_loop",

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
-use crate::mqtt::{Client, FAILURE, PUBACK, PUBLISH};
+use crate::mqtt::{self, Client, FAILURE, PUBACK, PUBLISH};
 
 #[derive(Deserialize)]
 pub struct Round {
@@ -24,6 +24,8 @@ pub struct Round {
     ignored: Option<String>,
     /// A message that holds this text fails the round.
     forbidden: Option<String>,
+    /// The filters of a further client, which answers what asks for it and discards the rest.
+    bystander: Vec<String>,
     /// Texts that each result must hold.
     expected: Vec<String>,
     in_flight: usize,
@@ -45,6 +47,13 @@ pub struct Report {
 pub async fn run(round: &Round) -> Result<Report> {
     let mut subscriber = Client::connect(round.port, "bench-subscriber").await?;
     subscriber.subscribe(&round.result_filter).await?;
+    if !round.bystander.is_empty() {
+        let mut bystander = Client::connect(round.port, "bench-bystander").await?;
+        for filter in &round.bystander {
+            bystander.subscribe(filter).await?;
+        }
+        tokio::spawn(stand_by(bystander));
+    }
     let mut publisher = Client::connect(round.port, "bench-publisher").await?;
     let mut ledger = Ledger::new(round);
     let mut unacknowledged = 0;
@@ -77,6 +86,18 @@ pub async fn run(round: &Round) -> Result<Report> {
             ensure!(ack.get(2).is_none_or(|&code| code < FAILURE), "an event was refused: {ack:?}");
             unacknowledged -= 1;
         }
+    }
+}
+
+async fn stand_by(mut client: Client) -> Result<()> {
+    loop {
+        client.receive().await?;
+        while let Some(message) = client.take(PUBLISH)? {
+            if let Some((topic, payload)) = mqtt::request(&message) {
+                client.publish(topic, 0, payload);
+            }
+        }
+        client.flush().await?;
     }
 }
 

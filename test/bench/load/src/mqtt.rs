@@ -13,6 +13,8 @@ pub const PUBLISH: u8 = 0x30;
 pub const PUBACK: u8 = 0x40;
 const SUBSCRIBE: u8 = 0x82;
 const SUBACK: u8 = 0x90;
+const RESPONSE_TOPIC: u8 = 0x08;
+const USER_PROPERTY: u8 = 0x26;
 const NO_PROPERTIES: &[u8] = &[0];
 /// Reason codes from here on are failures.
 pub const FAILURE: u8 = 0x80;
@@ -109,14 +111,40 @@ impl Client {
     }
 }
 
+/// The Response Topic and the payload of a message at QoS 0, if it has that property.
+pub fn request(message: &[u8]) -> Option<(&str, &[u8])> {
+    let (_topic, rest) = field(message)?;
+    let (start, length) = variable_length(rest)?;
+    let (mut properties, payload) = rest[start..].split_at(length);
+    loop {
+        let (&name, rest) = properties.split_first()?;
+        let (value, rest) = field(rest)?;
+        properties = match name {
+            RESPONSE_TOPIC => return Some((str::from_utf8(value).ok()?, payload)),
+            USER_PROPERTY => field(rest)?.1,
+            _ => rest,
+        };
+    }
+}
+
+fn field(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (length, rest) = bytes.split_first_chunk()?;
+    rest.split_at_checked(u16::from_be_bytes(*length).into())
+}
+
 fn length_of(text: &str) -> [u8; 2] {
     (text.len() as u16).to_be_bytes()
 }
 
 /// The sizes of the header and the body of the first packet, once all of it is there.
 fn sizes(bytes: &[u8]) -> Option<(usize, usize)> {
-    let header = 2 + bytes.iter().skip(1).position(|byte| byte & 0x80 == 0)?;
-    let body =
-        bytes[1..header].iter().rev().fold(0, |sum, byte| sum << 7 | usize::from(byte & 0x7f));
-    (bytes.len() >= header + body).then_some((header, body))
+    let (digits, body) = variable_length(bytes.get(1..)?)?;
+    (bytes.len() > digits + body).then_some((1 + digits, body))
+}
+
+/// How many bytes the length takes, and its value.
+fn variable_length(bytes: &[u8]) -> Option<(usize, usize)> {
+    let digits = 1 + bytes.iter().position(|byte| byte & 0x80 == 0)?;
+    let add = |sum: usize, byte: &u8| sum << 7 | usize::from(byte & 0x7f);
+    Some((digits, bytes[..digits].iter().rev().fold(0, add)))
 }
