@@ -8,8 +8,9 @@ is checked, and a wrong or missing one fails the benchmark.
 import argparse
 import resource
 import sys
+from pathlib import Path
 
-from bench import generator, report
+from bench import chart, generator, report
 from bench.measure import SIDES, measure
 from bench.workloads import WORKLOADS
 from harness.package import EMQX_HOME, REFERENCE_TARBALL
@@ -34,6 +35,7 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--rounds", type=int, default=3, help="for each side (default: 3)")
     parser.add_argument("--seconds", type=float, default=2.5, help="of a round (default: 2.5)")
+    parser.add_argument("--chart", type=Path, help="also write the ratios to this SVG file")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"no workload {', '.join(unknown)}; there are {', '.join(WORKLOADS)}")
@@ -64,6 +66,8 @@ def main() -> int:
         sides = [side for side in options.sides if can_run.get(side, True)]
         measured.append((workload, measure(workload, sides, options.rounds, options.seconds)))
     print(report.figures(measured), report.costs(measured), sep="\n\n")
+    if options.chart:
+        options.chart.write_text(chart.svg(measured))
     return any(result.failure for _, results in measured for result in results.values())
 
 

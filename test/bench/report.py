@@ -44,7 +44,7 @@ def costs(measured: Measured) -> str:
 
 
 def _ratio(results: dict[str, Result], figure: str) -> str:
-    cost = {side: _median(result, figure) for side, result in results.items() if not result.failure}
+    cost = {side: cost_of(result, figure) for side, result in results.items() if not result.failure}
     if cost.get("ours", 0) <= 0:
         return ""
     if "bare" in cost:
@@ -52,14 +52,14 @@ def _ratio(results: dict[str, Result], figure: str) -> str:
     return f"{cost['reference'] / cost['ours']:.1f} times less" if "reference" in cost else ""
 
 
-def _median(result: Result, figure: str) -> float:
+def cost_of(result: Result, figure: str = "cpu_us") -> float:
     return float(median(getattr(one, figure) for one in result.rounds))
 
 
 def _cell(result: Result, figure: str, unit: str = "") -> str:
     if result.failure:
         return "failed"
-    value = _median(result, figure)
+    value = cost_of(result, figure)
     return f"{value:,.{0 if value >= 100 else 1}f}{unit}"
 
 
