@@ -18,6 +18,7 @@ use crate::metrics::{Metrics, activity};
 use crate::model::Models;
 use crate::outbox::Outbox;
 use crate::report::{OverloadAlarm, Reporter};
+use crate::run::live::LiveTexts;
 use crate::run::{History, Journal, Runs, Watches, flow};
 use crate::session::{self, Sessions};
 use crate::settings::Settings;
@@ -39,6 +40,7 @@ pub struct Engine {
     pub history: Arc<History>,
     pub approvals: Approvals,
     pub watches: Watches,
+    pub live_texts: LiveTexts,
     pub sessions: Sessions,
     pub models: Models,
     pub replies: Replies,
@@ -90,6 +92,7 @@ impl Engine {
             history,
             approvals: Approvals::default(),
             watches: Watches::default(),
+            live_texts: LiveTexts::default(),
             sessions: Sessions::default(),
             models: Models::new(http.clone()),
             replies: Replies::default(),

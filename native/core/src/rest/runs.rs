@@ -29,6 +29,9 @@ pub const ROUTES: &[Route] = &[
     route!(GET "/runs/{iid}", show, "Explain a run, or with wait_ms wait for its end")
         .query(&["wait_ms"])
         .gives("Run"),
+    route!(GET "/runs/{iid}/live", live, "Explain a run, as soon as its model has written more")
+        .query(&["cursor"])
+        .gives("Run"),
     route!(POST "/runs/{iid}/retry", retry, "Continue a failed run at the step that failed")
         .gives("Run"),
     route!(POST "/runs/{iid}/cancel", cancel, "Stop a run").gives("Run"),
@@ -100,6 +103,11 @@ async fn list(exchange: Exchange) -> Reply {
 async fn show(exchange: Exchange) -> Reply {
     let patience = Duration::from_millis(exchange.query("wait_ms")?.unwrap_or(0));
     about_run(&exchange, |iid, _| Inquiry::Show { iid, patience }).await
+}
+
+async fn live(exchange: Exchange) -> Reply {
+    let cursor = exchange.query("cursor")?.unwrap_or(0);
+    about_run(&exchange, |iid, _| Inquiry::Live { iid, cursor }).await
 }
 
 async fn retry(exchange: Exchange) -> Reply {

@@ -1,6 +1,7 @@
 //! Starts a pipeline without a message: in earnest, or as a dry run.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -17,6 +18,7 @@ use crate::{clock, data, topic};
 
 pub const ROUTES: &[Route] = &[
     route!(POST "/pipelines/{id}/trigger", trigger, "Start a run, and wait briefly for its end")
+        .query(&["wait_ms"])
         .takes::<Event>()
         .gives("Run"),
     route!(POST "/pipelines/{id}/test", test, "Start a dry run, in which no effect is executed")
@@ -50,8 +52,9 @@ async fn trigger(exchange: Exchange) -> Reply {
         let remedy = "Pipeline is a draft; set active=true, or rehearse it with POST …/test";
         return Err(Refusal::Conflict(remedy.into()));
     }
+    let patience = exchange.query("wait_ms")?.map_or(MAX_WAIT, Duration::from_millis).min(MAX_WAIT);
     let log = exchange.start(pipeline, seed, Purpose::Trigger).await?;
-    Response::ok(&inquiry::story(&exchange.engine, &log, MAX_WAIT).await?)
+    Response::ok(&inquiry::story(&exchange.engine, &log, patience).await?)
 }
 
 async fn test(exchange: Exchange) -> Reply {

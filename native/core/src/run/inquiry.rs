@@ -18,6 +18,9 @@ use crate::engine::Engine;
 use crate::fault::{Code, Fault};
 use crate::tool::approval::Decision;
 
+/// How long a request for live text waits while no model of the run is at work.
+const LULL: Duration = Duration::from_millis(250);
+
 /// One about a single run is answered with `null` by every node but the run's own.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Inquiry {
@@ -29,6 +32,7 @@ pub enum Inquiry {
     RetryAll { filter: Filter, by: String, pause: Duration },
     Approvals { pipeline_id: Option<String>, after: String, limit: usize },
     Decide { iid: Uuid, id: String, decision: Decision },
+    Live { iid: Uuid, cursor: u64 },
 }
 
 impl Inquiry {
@@ -73,6 +77,16 @@ impl Inquiry {
             }
             Self::Show { iid, patience } => {
                 tell(engine, runs.look_up(engine, iid, patience).await?).await?
+            }
+            Self::Live { iid, cursor } => {
+                let live = engine.live_texts.after(iid, cursor).await;
+                let patience = if live.is_some() { Duration::ZERO } else { LULL };
+                let mut story = tell(engine, runs.look_up(engine, iid, patience).await?).await?;
+                if story.is_object() {
+                    story["live"] = json!(live);
+                    Mask::new(engine).apply(&mut story["live"]);
+                }
+                story
             }
             Self::Seed(iid) => match runs.look_up(engine, iid, Duration::ZERO).await? {
                 Some(run) => {

@@ -13,6 +13,7 @@ pub mod inquiry;
 mod intake;
 mod journal;
 mod lifecycle;
+pub mod live;
 mod log;
 mod machine;
 mod measure;

@@ -14,6 +14,7 @@ use crate::fault::{Code, Fault};
 use crate::model::Payer;
 use crate::outbox::Tree;
 use crate::pipeline::step::{Brief, ModelBrief, Performed, Work};
+use crate::run::live::Pen;
 use crate::run::{ModelCall, Record, Site};
 use crate::session::{
     self, Answer, Frame, Request, Setup, SetupChange, Ticket, ToolRequest, Usage,
@@ -90,6 +91,7 @@ impl Exchange {
         })
         .await;
         let deadline = || clock::after(clock::now(), timeout_ms);
+        let pen = site.engine.live_texts.pen(site);
         let mut request = Request {
             id: Some(id),
             iid: Some(site.caller.iid.clone()),
@@ -100,13 +102,13 @@ impl Exchange {
             setup: SetupChange::Whole(setup),
             deadline: Some(deadline()),
             replay: Vec::new(),
-            streams: false,
+            streams: pen.is_some(),
         };
         let mut moves = 0;
         loop {
             request.replay = site.log.replies(site.address);
             let ticket = session::ask(site.engine, &sid, request.clone());
-            match self.follow(site, &sid, ticket, request.replay.len(), usage).await {
+            match self.follow(site, &sid, ticket, request.replay.len(), pen.as_ref(), usage).await {
                 Err(fault) if fault.code == Code::NodeUnreachable && moves < MAX_MOVES => {
                     moves += 1
                 }
@@ -124,16 +126,19 @@ impl Exchange {
         sid: &str,
         mut ticket: Ticket,
         replayed: usize,
+        pen: Option<&Pen<'_>>,
         usage: &mut Usage,
     ) -> Result<Option<Answer>, Fault> {
         loop {
             match ticket.next().await {
-                Frame::Chunk(_) | Frame::Discard => {}
+                Frame::Chunk(chunk) => _ = pen.inspect(|pen| pen.write(&chunk)),
+                Frame::Discard => _ = pen.inspect(|pen| pen.erase()),
                 Frame::Round { turn, reply, calls, spent } => {
                     *usage = spent;
                     if turn as usize >= replayed {
                         site.record(Record::Replied { address: site.address.clone(), reply });
                     }
+                    pen.inspect(|pen| pen.begin_turn(turn + 1));
                     let began_at = clock::now();
                     let calls = calls
                         .into_iter()
@@ -144,6 +149,8 @@ impl Exchange {
                         .await
                         .into_iter()
                         .collect::<Result<(), _>>()?;
+                    // Wakes the watchers, for whom the calls now have results.
+                    pen.inspect(|pen| pen.write(""));
                     if site.log.has_waited(site.address, began_at) {
                         return Ok(None);
                     }
