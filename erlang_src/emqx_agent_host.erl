@@ -30,6 +30,13 @@ perform({provider, Name}) ->
 perform(providers) ->
     {200, Providers} = emqx_ai_completion_api:'/ai/providers'(get, #{}),
     {ok, Providers};
+perform(websockets) ->
+    {ok, [
+        {port(Bind), unicode:characters_to_binary(Path), Type =:= wss}
+     || Type <- [ws, wss],
+        #{enable := true, bind := Bind, websocket := #{mqtt_path := Path}} <-
+            maps:values(emqx:get_config([listeners, Type], #{}))
+    ]};
 perform({read, Table, Key}) ->
     emqx_agent_store:read(Table, Key);
 perform({scan, Table, Prefix, After, Limit}) ->
@@ -47,6 +54,9 @@ perform({stream_read, Name, Key, From, Limit}) ->
     emqx_agent_streams:read(Name, Key, From, Limit);
 perform({stream_delete, Name, Key}) ->
     emqx_agent_streams:delete(Name, Key).
+
+port({_Address, Port}) -> Port;
+port(Port) -> Port.
 
 %% Read for every request, because EMQX does not announce changes.
 provider(Name) ->

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use emqx_agent_core::host::{
     Change, Condition, Confirmation, Host, HostError, Level, Provider, ProviderKind, Publication,
-    StreamError, StreamKind, StreamQuery, StreamRecord, Table, WriteError,
+    StreamError, StreamKind, StreamQuery, StreamRecord, Table, WebSocket, WriteError,
 };
 use rustler::{Atom, Binary, Error, LocalPid, NifResult, NifUnitEnum, Term};
 use serde_json::Value;
@@ -38,6 +38,14 @@ impl Host for Shell {
         call(self.pid(), atoms::providers(), |answer| match json::from_term(answer) {
             Ok(Value::Array(providers)) => Ok(providers),
             _ => Err(Error::BadArg),
+        })
+        .await
+    }
+
+    async fn websockets(&self) -> Result<Vec<WebSocket>, HostError> {
+        call(self.pid(), atoms::websockets(), |answer| {
+            let listener = |(port, path, tls)| WebSocket { port, path, tls };
+            Ok(answer.decode::<Vec<_>>()?.into_iter().map(listener).collect())
         })
         .await
     }

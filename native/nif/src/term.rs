@@ -18,7 +18,7 @@ pub mod atoms {
         device, operator, report,
         ignored, taken, pending, refused, forbidden,
         call, publish, send, log, alarm, info, warning,
-        provider, providers, read, scan, write, definitions, state,
+        provider, providers, websockets, read, scan, write, definitions, state,
         stream_kind, stream_write, stream_read, stream_delete,
         condition_failed, disabled, not_found,
         counter, gauge, histogram, infinity,

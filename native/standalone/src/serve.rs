@@ -52,6 +52,7 @@ async fn serve(options: &Options, store: Store, key: ApiKey, settings: Settings)
 
     let streams = Arc::new(Streams::open(store.clone()).await?);
     let (host, lanes) = StandaloneHost::new(store, streams.clone());
+    host.websocket_port.get_or_init(|| ws_address.port());
     let start = Start {
         host: host.clone(),
         node: NODE.to_owned(),

@@ -7,6 +7,7 @@ mod stream;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use serde::Serialize;
 use serde_json::Value;
 
 pub use emqx_agent_llm::{Provider, ProviderKind};
@@ -26,6 +27,9 @@ pub trait Host: Send + Sync + 'static {
 
     /// All providers in the shape of EMQX's `GET /ai/providers`, with their keys masked.
     async fn providers(&self) -> Result<Vec<Value>, HostError>;
+
+    /// The listeners of this node that take MQTT over WebSocket.
+    async fn websockets(&self) -> Result<Vec<WebSocket>, HostError>;
 
     async fn read(&self, table: Table, key: &str) -> Result<Option<Bytes>, HostError>;
 
@@ -82,6 +86,13 @@ pub trait Host: Send + Sync + 'static {
 
     /// Raises the alarm with this message, or with `None` clears it.
     fn alarm(&self, name: &'static str, message: Option<String>);
+}
+
+#[derive(Clone, Serialize)]
+pub struct WebSocket {
+    pub port: u16,
+    pub path: String,
+    pub tls: bool,
 }
 
 /// The host could not do what was asked. The text is fit for an operator.

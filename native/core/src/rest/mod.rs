@@ -15,6 +15,7 @@ mod sessions;
 mod starts;
 mod transfer;
 mod versions;
+mod visitor;
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -51,6 +52,7 @@ const ROUTES: &[&[Route]] = &[
     starts::ROUTES,
     versions::ROUTES,
     approvals::ROUTES,
+    visitor::ROUTES,
 ];
 
 pub struct Request {

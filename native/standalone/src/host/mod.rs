@@ -8,7 +8,7 @@ use bytes::Bytes;
 use emqx_agent_core::Agent;
 use emqx_agent_core::host::{
     Change, Condition, Confirmation, Host, HostError, Level, Provider, Publication, StreamError,
-    StreamKind, StreamQuery, StreamRecord, Table, WriteError,
+    StreamKind, StreamQuery, StreamRecord, Table, WebSocket, WriteError,
 };
 use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -34,6 +34,7 @@ pub struct StandaloneHost {
     lanes: Vec<UnboundedSender<(Publication, Confirmation)>>,
     agent: OnceLock<Weak<Agent>>,
     pub broker: OnceLock<Weak<Broker>>,
+    pub websocket_port: OnceLock<u16>,
 }
 
 impl StandaloneHost {
@@ -41,8 +42,9 @@ impl StandaloneHost {
     pub fn new(store: Store, streams: Arc<Streams>) -> (Arc<Self>, Vec<Lane>) {
         let (lanes, receivers) = (0..LANES).map(|_| unbounded_channel()).unzip();
         let providers = Providers::new(store.clone());
-        let (alarms, agent, broker) = Default::default();
-        (Arc::new(Self { store, providers, streams, alarms, lanes, agent, broker }), receivers)
+        let (alarms, agent, broker, websocket_port) = Default::default();
+        let host = Self { store, providers, streams, alarms, lanes, agent, broker, websocket_port };
+        (Arc::new(host), receivers)
     }
 
     /// Names the agent to tell of changed definitions.
@@ -71,6 +73,11 @@ impl Host for StandaloneHost {
 
     async fn providers(&self) -> Result<Vec<Value>, HostError> {
         self.providers.masked().await
+    }
+
+    async fn websockets(&self) -> Result<Vec<WebSocket>, HostError> {
+        let listener = |&port| WebSocket { port, path: "/mqtt".into(), tls: false };
+        Ok(self.websocket_port.get().map(listener).into_iter().collect())
     }
 
     async fn read(&self, table: Table, key: &str) -> Result<Option<Bytes>, HostError> {
