@@ -10,6 +10,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.agent import Agent  # noqa: E402
 from harness.browser import chromium, logged_in  # noqa: E402
+from harness.demos import Scripts  # noqa: E402
 from harness.emqx import Emqx  # noqa: E402
 from harness.model import KINDS  # noqa: E402
 from harness.package import EMQX_HOME  # noqa: E402
@@ -115,3 +116,11 @@ def page(browser, broker):
     """A tab with a dashboard login."""
     with logged_in(browser, broker) as page:
         yield page
+
+
+@pytest.fixture
+def scripts(agent, postgres, model):
+    """The demos' scripts, with the scripted model. What they set up is removed afterwards."""
+    scripts = Scripts(agent.broker, postgres, model)
+    yield scripts
+    scripts.run("teardown")

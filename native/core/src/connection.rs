@@ -26,13 +26,16 @@ pub const TYPES: &[Variant<Pool>] = &[Variant::of::<Postgresql>()];
 pub struct Common {
     /// The connection's name. Tools give it as their `resource`.
     pub id: String,
+    /// What the connection is for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub desc: Option<String>,
     /// Whether tools may use it.
     #[serde(default)]
     pub enable: bool,
 }
 
 impl Common {
-    const FIELDS: &[&str] = &["id", "enable"];
+    const FIELDS: &[&str] = &["id", "desc", "enable"];
 }
 
 /// A pool of connections to a PostgreSQL database.
@@ -91,7 +94,7 @@ impl Definition for Connection {
 
     fn compile(document: Document) -> Result<(Self, Document), Invalid> {
         let parsed = parse_variant::<Common, _>(document, Common::FIELDS, TYPES)?;
-        let Common { id, enable } = parsed.common;
+        let Common { id, enable, .. } = parsed.common;
         check_id("id", &id)?;
         let pool = enable.then_some(parsed.built);
         Ok((Self { id: id.into(), pool, checked: Mutex::default() }, parsed.document))

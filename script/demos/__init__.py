@@ -1,0 +1,1 @@
+"""What the three demo scripts share. It needs only Python's standard library."""
