@@ -6,22 +6,14 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from harness.browser import MARKUP, field, press
 from harness.endpoint import Response
 from harness.model import calls, failure, says
 from harness.names import unique
 from harness.runs import ended
 from harness.steps import llm_loop, publish
 
-MARKUP = "<img src=x onerror=window.hacked=1><script>window.hacked=1</script>"
 BIG = 12345678901234567890123
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def field(page, name):
-    return page.get_by_label(name, exact=True)
 
 
 def test_a_tool_and_a_pipeline_are_made_in_forms_and_the_run_is_read(agent, page):

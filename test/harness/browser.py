@@ -4,10 +4,25 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from playwright.sync_api import Browser, ConsoleMessage, Page, expect, sync_playwright
+from playwright.sync_api import Browser, ConsoleMessage, Locator, Page, expect, sync_playwright
 
 from harness.broker import Broker
 from harness.wait import PATIENCE
+
+MARKUP = "<img src=x onerror=window.hacked=1><script>window.hacked=1</script>"
+
+
+def press(within: Page | Locator, name: str) -> None:
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def field(page: Page, name: str) -> Locator:
+    return page.get_by_label(name, exact=True)
+
+
+def expect_no_markup_ran(page: Page) -> None:
+    expect(page.locator("img[src=x], body script")).to_have_count(0)
+    assert page.evaluate("window.hacked") is None
 
 
 @contextmanager

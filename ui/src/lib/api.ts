@@ -2,7 +2,7 @@
 
 import { asDoc, parseOr, text, type Doc } from "./json";
 
-const ROOT = /^.*?\/plugin_api\/[^/]+/.exec(location.pathname)?.[0] ?? "";
+export const ROOT = /^.*?\/plugin_api\/[^/]+/.exec(location.pathname)?.[0] ?? "";
 
 export class Problem extends Error {
   constructor(

@@ -23,7 +23,7 @@ export function useGet<T>(
     let isCurrent = true;
     const later = (pause?: number) => {
       if (pause !== undefined)
-        timer = setTimeout(() => (document.hidden ? later(1000) : load()), pause);
+        timer = window.setTimeout(() => (document.hidden ? later(1000) : load()), pause);
     };
     const load = () =>
       void api.get<T>(path).then(

@@ -4,7 +4,7 @@ import { render } from "preact";
 import { useEffect, useErrorBoundary } from "preact/hooks";
 import { Alert, Await, Empty } from "../../components/basics";
 import { Icon } from "../../components/Icon";
-import { toProblem } from "../../lib/api";
+import { ROOT, toProblem } from "../../lib/api";
 import { label } from "../../lib/format";
 import { useGet, type Loaded } from "../../lib/hooks";
 import { usePlace } from "../../lib/router";
@@ -63,6 +63,14 @@ function App() {
             ))}
           </div>
         ))}
+        <div>
+          <a href={`${ROOT}/builder/ui`} title="Demo: Pipeline Builder">
+            <Icon name="llm_loop" /> Builder demo
+          </a>
+          <a href={`${ROOT}/apple-box/ui`} title="Demo: Apple Box Conveyor">
+            <Icon name="apple" /> Apple Box demo
+          </a>
+        </div>
       </nav>
       <main class="stack">
         <Content key={place.path} {...{ place, section, schemas }} onDecided={approvals.reload} />
