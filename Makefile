@@ -51,6 +51,7 @@ lint:
 plugins/emqx_agent-ct:
 	$(MAKE) plugin-emqx_agent PROFILE=dev
 	$(if $(EMQX_HOME),,@echo "EMQX_HOME is not set: Common Test runs against stand-ins, not a real node.")
+	$(if $(OPENAI_API_KEY),script/setup.sh python servers && cargo build $(or $(CARGO_SCOPE),-p emqx-agent))
 	rebar3 ct
 
 bench soak: release

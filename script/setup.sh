@@ -84,7 +84,7 @@ setup_erlang() {
         ln -sf "$tools"/otp/bin/{erl,erlc,escript,epmd} "$tools/bin"
     fi
     if [[ $(otp_release) != 28 ]]; then
-        apt_install erlang-{base,common-test,dev,dialyzer,mnesia} rebar3
+        apt_install erlang-{base,common-test,dev,dialyzer,inets,mnesia,ssl} rebar3
     elif ! rebar3 version >/dev/null 2>&1; then
         build_rebar3
     fi

@@ -2,7 +2,7 @@
 %% has the package installed. Suites have a group for each, named `stand_in' and `emqx'.
 -module(emqx_agent_test_node).
 
--export([all/0, start/2, stop/1, run/2]).
+-export([all/0, start/2, stop/1, run/2, output/1]).
 %% Called inside the node.
 -export([perform/1]).
 
@@ -132,7 +132,10 @@ emqx(#{folder := Folder, environment := Environment}, Args) ->
     Program = filename:join([os:getenv("EMQX_HOME"), "bin", "emqx"]),
     Options = [{args, lists:map(fun lists:flatten/1, Args)}, {env, Environment}, {cd, Folder}],
     Port = open_port({spawn_executable, Program}, [binary, exit_status, stderr_to_stdout | Options]),
-    output(Port, <<>>).
+    output(Port).
+
+%% The exit status of a port's program, and all that it wrote.
+output(Port) -> output(Port, <<>>).
 
 output(Port, Output) ->
     receive

@@ -1,7 +1,7 @@
 """The demo scripts, aimed at throwaway servers.
 
 As a program it serves Common Test: it starts a broker and PostgreSQL, prints their variables as one
-line of JSON, and stops them when its input ends.
+line of JSON, and stops them at the next line of its input.
 """
 
 import json
@@ -71,4 +71,4 @@ if __name__ == "__main__":
     with Emqx() if EMQX_HOME else Standalone() as broker, Postgres() as postgres:
         print(json.dumps(variables(broker, postgres) | {"MQTT_PORT": str(broker.mqtt_port)}))
         sys.stdout.flush()
-        sys.stdin.read()
+        sys.stdin.readline()
