@@ -14,8 +14,10 @@ class Api:
 
     def __init__(self, url: str, credentials: tuple[str, str] | None) -> None:
         self.url = url
+        # EMQX closes a connection that has been idle for 5 seconds, as long as httpx would keep it.
+        limits = httpx.Limits(keepalive_expiry=2)
         self._http = httpx.Client(
-            base_url=url, auth=credentials, timeout=4 * PATIENCE, trust_env=False
+            base_url=url, auth=credentials, timeout=4 * PATIENCE, limits=limits, trust_env=False
         )
 
     def request(self, method: str, path: str, body: Json = None, **options: Any) -> httpx.Response:
