@@ -1,6 +1,8 @@
 """The connection and the table that the demos share. SQL goes through the broker, so the scripts
 need no driver, and `PGHOST` is the server's name as the broker knows it."""
 
+from __future__ import annotations
+
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager

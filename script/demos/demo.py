@@ -1,5 +1,7 @@
 """What a demo consists of, and how it is set up."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -1,5 +1,7 @@
 """Removes what the demos made, except what someone else has come to use."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from http import HTTPStatus
 from urllib.parse import quote

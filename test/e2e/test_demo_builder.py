@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from harness.api import checked
 from harness.browser import MARKUP, expect_no_markup_ran, field, press
 from harness.model import calls, failure, says
 from harness.names import unique
@@ -87,6 +88,25 @@ def test_each_user_has_a_conversation_of_their_own(agent, page, log, model):
     expect(log).not_to_contain_text("Mine")
     ask(page, "Anew")
     expect(log).to_contain_text("That makes 1.")
+
+
+@pytest.mark.emqx
+@pytest.mark.parametrize(("role", "may_ask"), [("administrator", True), ("viewer", False)])
+def test_another_dashboard_user_starts_afresh(broker, page, log, model, role, may_ask):
+    model.always(says("Noted."))
+    ask(page, "The first user's")
+    expect(log).to_contain_text("Noted.")
+    login = {"username": f"builder_{role}", "password": "Correct-horse-9"}
+    user = login | {"role": role, "description": "", "scopes": "unset"}
+    administrator = {"authorization": f"Bearer {broker.log_in()}"}
+    checked(broker.core.request("POST", "/users", user, auth=None, headers=administrator))
+    token = broker.core.post("/login", login)["token"]
+
+    page.context.add_cookies([{"name": "emqx_auth", "value": token, "url": f"{broker.api.url}/"}])
+    page.reload()
+
+    expect(log).to_contain_text("What should happen, and when?")
+    expect(field(page, "Message")).to_be_enabled(enabled=may_ask)
 
 
 def test_an_answer_survives_a_reload_can_be_stopped_and_can_fail(page, log, model):

@@ -98,7 +98,8 @@ function SetUp({ script }: Props) {
         <li>
           <Icon name="kv" />
           <span>
-            <b>An API key of this broker.</b> In EMQX's dashboard, make one under System, API Key.
+            <b>An API key of this broker.</b> Make one in EMQX's dashboard. The standalone binary
+            says where its own is.
           </span>
         </li>
         <li>

@@ -1,5 +1,7 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { tone } from "../../components/basics";
 import { asList, text } from "../../lib/json";
+import type { Link } from "./camera";
 import { drawCrate, HEIGHT, WIDTH } from "./crate";
 import type { Box, Line } from "./line";
 
@@ -19,17 +21,15 @@ export const describeAlert = ({ alert }: Box) =>
 
 interface Props {
   line: Line;
+  camera: Link["status"];
   selected?: Box;
   onSelect: (box: Box) => void;
 }
 
-export function Belt({ line, selected, onSelect }: Props) {
+export function Belt({ line, camera, selected, onSelect }: Props) {
   const present = line.boxes.find((box) => box.number === line.station);
   return (
-    <div
-      class={`belt ${TONES[present?.status ?? "waiting"]}`}
-      style={{ "--station": line.station }}
-    >
+    <div class="belt" style={{ "--station": line.station }}>
       <div class="slats" />
       {line.boxes
         .filter((box) => line.station - box.number <= REACH)
@@ -43,8 +43,8 @@ export function Belt({ line, selected, onSelect }: Props) {
           />
         ))}
       <div class="gantry" data-status={present?.status}>
-        <span class="lens">
-          <i /> Camera
+        <span class={`lens ${tone(camera)}`} role="status">
+          <i /> Camera {camera}
         </span>
         {present?.photo && <div class="flash" key={present.id} />}
       </div>

@@ -116,8 +116,12 @@ export class Line {
       const run = await follow(found.iid, (run) => {
         box.run = run;
         this.changed();
+      }).catch((error) => {
+        // Without a history, a run is gone as soon as it has ended.
+        if (toProblem(error).status !== 404) throw error;
+        box.run = undefined;
       });
-      if (run.status !== "completed") throw new Error(`${run.reason} (${run.code})`);
+      if (run && run.status !== "completed") throw new Error(`${run.reason} (${run.code})`);
       await pause(RUN_PATIENCE_MS);
       throw new Error("The run has ended, but no verdict came on box/status.");
     }

@@ -2,7 +2,6 @@ import { Demo, Manage, type Visitor } from "../../demos/Demo";
 import "./apple-box.css";
 import { render } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { Badge } from "../../components/basics";
 import { Flow } from "../../components/Flow";
 import { stepStatuses } from "../../components/Timeline";
 import type { Doc } from "../../lib/json";
@@ -57,12 +56,9 @@ function Conveyor({ pipeline, visitor }: { pipeline: Doc; visitor: Visitor }) {
             <span class="warn">
               <b>{alerts}</b> {alerts === 1 ? "alert" : "alerts"}
             </span>
-            <span role="status" title={"address" in link ? link.address : undefined}>
-              Camera <Badge status={link.status} />
-            </span>
           </p>
         </div>
-        <Belt line={line} selected={picked} onSelect={setPicked} />
+        <Belt line={line} camera={link.status} selected={picked} onSelect={setPicked} />
       </section>
       <div class="panels">
         <Inspection box={shown} />
@@ -79,7 +75,7 @@ function Conveyor({ pipeline, visitor }: { pipeline: Doc; visitor: Visitor }) {
 render(
   <Demo
     title="Apple Box Conveyor"
-    tagline="This page is the camera. A model asks it for a photo of each box over MQTT, and judges it."
+    tagline="This page is a camera on MQTT. A model asks it for photos, and judges each box."
     icon="apple"
     pipelineId={PIPELINE}
     script="demo_apple_box_init.py"

@@ -126,7 +126,7 @@ export function Rows({ verdicts, canRead }: { verdicts: number; canRead: boolean
     Status: (row: Doc) => (
       <span class={`badge ${row.status === "approved" ? "good" : "bad"}`}>{text(row.status)}</span>
     ),
-    Reason: (row: Doc) => <span class="clamp">{text(row.reason ?? "")}</span>,
+    Reason: (row: Doc) => text(row.reason ?? ""),
   };
   return (
     <Panel title="Latest rows in PostgreSQL" note={<code>apple_box_inspections</code>}>

@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { Alert, Await, Badge, Tabs, Value } from "../../components/basics";
 import { DryRun } from "../../components/DryRun";
 import { Flow, StepIcon } from "../../components/Flow";
@@ -28,6 +28,7 @@ export function Draft({ id, revision, sample, canChange }: Props) {
   const [test, setTest] = useState<{ iid: string; request: Doc }>();
   const testRun = useRun(test?.iid);
   const action = useAction();
+  const body = useRef<HTMLDivElement>(null);
   const pipeline = stored.problem?.status === 404 ? undefined : stored.data;
   useEffect(stored.reload, [revision]);
   useEffect(() => {
@@ -35,6 +36,9 @@ export function Draft({ id, revision, sample, canChange }: Props) {
     setSelected(undefined);
     setTest(undefined);
   }, [revision]);
+  useEffect(() => {
+    body.current?.querySelector(".timeline")?.scrollIntoView({ block: "nearest" });
+  }, [testRun.data?.iid, testRun.data?.status]);
   // The version goes along, so what is activated is what the user sees.
   const toggle = () =>
     api.put(path, { ...pipeline, active: !pipeline?.active }).finally(stored.reload);
@@ -75,7 +79,7 @@ export function Draft({ id, revision, sample, canChange }: Props) {
           </button>
         </div>
       </div>
-      <div class="draft" data-view={view}>
+      <div class="draft" data-view={view} ref={body}>
         <Alert problem={action.problem} />
         <Await loaded={{ ...stored, data: pipeline }}>
           {(pipeline) =>
