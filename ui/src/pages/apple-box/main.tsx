@@ -34,7 +34,7 @@ function Conveyor({ pipeline, visitor }: { pipeline: Doc; visitor: Visitor }) {
 
   return (
     <main class="stack">
-      {"reason" in link && <Connect link={link} login={login} onSubmit={logIn} />}
+      {"reason" in link && link.address && <Connect link={link} login={login} onSubmit={logIn} />}
       <section class="card line" aria-label="Conveyor">
         <div class="panel-head">
           <button class="primary" disabled={!hasRoom} onClick={() => line.add(false)}>
@@ -75,7 +75,7 @@ function Conveyor({ pipeline, visitor }: { pipeline: Doc; visitor: Visitor }) {
 render(
   <Demo
     title="Apple Box Conveyor"
-    tagline="This page is a camera on MQTT. A model asks it for photos, and judges each box."
+    tagline="This page is a camera on MQTT. A model judges its photos."
     icon="apple"
     pipelineId={PIPELINE}
     script="demo_apple_box_init.py"
