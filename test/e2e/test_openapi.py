@@ -63,3 +63,6 @@ def test_requests_and_answers_satisfy_their_schemas(agent, model, out):
     for route in ("/runs", "/sessions", "/export", "/providers", "/status", "/usage", "/activity"):
         call("get", route)
     call("get", "/connections/statuses")
+    call("get", "/whoami")
+    call("get", "/websockets")
+    call("get", "/runs/{iid}/live", request["iid"])

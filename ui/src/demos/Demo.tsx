@@ -9,6 +9,9 @@ import { Icon } from "../components/Icon";
 import { ROOT, url } from "../lib/api";
 import { useGet } from "../lib/hooks";
 import type { Doc } from "../lib/json";
+import { followDashboardTheme } from "../lib/theme";
+
+followDashboardTheme();
 
 export interface Visitor {
   name: string;

@@ -6,8 +6,9 @@ use super::{Exchange, Reply, Response, Route, route};
 use crate::fault::Fault;
 
 pub const ROUTES: &[Route] = &[
-    route!(GET "/whoami", whoami, "Get the name and the role of the login"),
-    route!(GET "/websockets", websockets, "List this node's listeners for MQTT over WebSocket"),
+    route!(GET "/whoami", whoami, "Get the name and the role of the login").gives("Visitor"),
+    route!(GET "/websockets", websockets, "List this node's listeners for MQTT over WebSocket")
+        .gives("WebSockets"),
 ];
 
 async fn whoami(Exchange { request, .. }: Exchange) -> Reply {
