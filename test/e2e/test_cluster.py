@@ -192,6 +192,8 @@ def test_every_node_lists_the_runs_and_the_statuses_of_all(agents, nodes, out):
         assert {run["node"] for run in runs} == {node.node for node in nodes}
         assert {ended(agent.api, run["iid"])["status"] for run in runs} == {"completed"}
         assert agent.api.get("/tools/statuses")[out.ref]["status"] == "running"
+        chart = agent.api.get("/activity", pipeline_id=pipeline.id)["pipelines"][pipeline.id]
+        assert chart["total"]["runs"] == sum(bar["runs"] for bar in chart["bars"]) == 3
 
 
 def test_a_tool_is_called_once_from_any_node(agents, out):
