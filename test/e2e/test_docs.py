@@ -34,7 +34,7 @@ def shared_broker(host):
 
 @pytest.mark.parametrize("name", pages())
 def test_the_examples_work_as_printed(agent, request, tmp_path, name):
-    remove_definitions(agent.api)
+    clear(agent.api)
     agent.configure()
     reader = Reader(agent, name, tmp_path)
 
@@ -42,7 +42,9 @@ def test_the_examples_work_as_printed(agent, request, tmp_path, name):
         reader.follow()
 
 
-def remove_definitions(api):
+def clear(api):
+    for run in api.get("/runs", status="waiting")["data"]:
+        api.request("POST", f"/runs/{run['iid']}/cancel")
     setup = api.get("/export")
     for pipeline in setup["pipelines"]:
         api.post("/pipelines", pipeline | {"active": False})
