@@ -33,7 +33,9 @@ stop(Config) ->
 
 %% A port closes with its owner, and each step of a suite has a process of its own.
 keep_servers(Caller) ->
-    Port = python(["-m", "harness.demos"], [{line, 4096}, {cd, path("test")}]),
+    %% EMQX's start script would take this VM's installation for its own.
+    Environment = [{"ROOTDIR", false}, {"BINDIR", false}],
+    Port = python(["-m", "harness.demos"], [{line, 4096}, {cd, path("test")}, {env, Environment}]),
     receive
         {Port, {data, {eol, Line}}} -> Caller ! {self(), json:decode(Line)};
         {Port, {exit_status, Status}} -> exit(Status)
