@@ -6,7 +6,8 @@ use crate::think::ThinkFilter;
 use crate::transcript::{is_portable, short_id};
 use crate::usage::Tally;
 use crate::{
-    Echo, Failure, FailureKind, Provider, Reply, Request, Stop, ToolCall, estimate_tokens, limits,
+    Echo, Failure, FailureKind, Provider, ProviderKind, Reply, Request, Stop, ToolCall,
+    estimate_tokens, limits,
 };
 
 pub struct Draft<'a> {
@@ -116,7 +117,8 @@ impl<'a> Draft<'a> {
                 return Err(Failure::unavailable("the reply has neither text nor a tool call"));
             }
             // vLLM reports a call that the limit cut short as finished, with arguments that may parse.
-            if !calls.is_empty()
+            // llama.cpp's Responses API does so for text too.
+            if (!calls.is_empty() || provider.kind == ProviderKind::OpenaiResponse)
                 && output_limit(request).is_some_and(|limit| self.tally.stopped_at(limit))
             {
                 stop = Stop::OutputLimit;

@@ -158,3 +158,14 @@ async fn the_status_of_the_response_decides() {
         );
     }
 }
+
+#[tokio::test]
+async fn text_that_is_called_completed_at_the_limit_was_cut() {
+    for (output_tokens, expected) in [(2, Stop::Finished), (3, Stop::OutputLimit)] {
+        let mut talk = talk().await;
+        talk.options.max_tokens = Some(3);
+        let response = json!({"status": "completed", "usage": {"output_tokens": output_tokens}});
+        let stream = [piece("output_text", 0, "Once upon a"), ending("completed", response)];
+        assert_eq!(talk.turn(events(stream)).await.stop, expected);
+    }
+}
