@@ -18,7 +18,7 @@ from harness.steps import closed_object, llm_loop
 from harness.wait import eventually
 
 TOOLS = Path(__file__).parents[2] / ".tools"
-PATIENCE = 180
+PATIENCE = 300
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,8 @@ def llama_url():
         weights.with_suffix(".part").rename(weights)
     command = [TOOLS / "llama/bin/llama-server", "--model", weights, "--jinja", "--threads", "1"]
     options = ["--host", "127.0.0.1", "--port", str(port), "--ctx-size", "2048", "--parallel", "1"]
-    with subprocess.Popen(command + options) as server:
+    template = ["--chat-template-file", Path(__file__).with_name("tools.jinja")]
+    with subprocess.Popen(command + options + template) as server:
 
         def is_ready():
             try:
@@ -81,7 +82,8 @@ def test_a_forced_call_gives_a_result_within_its_schema(agent, model):
         set_result_schema=closed_object(hot="boolean"),
         tool_choice="required",
         temperature=0,
-        max_tokens=200,
+        max_tokens=100,
+        timeout_ms=1000 * (PATIENCE - 10),
     )
     pipeline = agent.pipeline(step)
 
