@@ -10,6 +10,7 @@ from harness.model.conversation import sse
 from harness.model.server import raw_stream
 from harness.names import LOOPBACK, free_port
 from harness.steps import llm_loop
+from harness.wait import Gate
 
 CALL = {"topic": "a", "payload": "once"}
 SPENT = failure(429, "You exceeded your current quota", "insufficient_quota")
@@ -172,3 +173,12 @@ def test_a_provider_that_keeps_failing_is_skipped(agent, model):
 
     assert tries[0] > 0
     assert 0 in tries
+
+
+def test_a_silent_provider_leaves_time_for_its_fallback(agent, model):
+    spare = agent.model()
+    model.always(says(Gate()))
+    spare.always(says("Here."))
+    pipeline = agent.pipeline(llm_loop(model, fallbacks=[spare.choice], timeout_ms=8000))
+
+    assert pipeline.run({})["answer"] == "Here."

@@ -8,7 +8,7 @@ pub mod ledger;
 pub mod retry;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use emqx_agent_llm::{
     Client, Failure, FailureKind, Message, Provider, Reply, Request, Usage, estimate_tokens,
@@ -26,6 +26,8 @@ use crate::session::{Ids, Setup};
 
 /// For a call whose asker sets no deadline. Keep-alives could otherwise hold it for ever.
 const LONGEST_CALL_MS: u64 = 600_000;
+/// An `Instant` cannot hold every deadline.
+const LONGEST_SHARE: Duration = Duration::from_secs(86_400);
 const MAX_FALLBACKS: usize = 8;
 
 /// A model at one of EMQX's AI providers.
@@ -157,13 +159,18 @@ impl Call<'_> {
         has_fallback: bool,
     ) -> Result<Option<Reply>, Fault> {
         let breakers = &self.engine.models.breakers;
-        let mut retries = 0;
+        // A provider that says nothing must leave its fallbacks some of the time.
+        let share =
+            clock::until(self.deadline).min(LONGEST_SHARE) / if has_fallback { 2 } else { 1 };
+        let (give_up_at, mut retries) = (Instant::now() + share, 0);
+        let silence = Duration::from_millis(self.setup.limits.recv_timeout_ms);
+        let silence = if has_fallback { silence.min(share) } else { silence };
         loop {
             let provider = provider(self.engine, &target.provider_name).await?;
             if has_fallback && breakers.is_open(target, &provider, clock::now()) {
                 return Ok(None);
             }
-            let failure = match self.attempt(target, &provider).await? {
+            let failure = match self.attempt(target, &provider, silence).await? {
                 Ok(reply) => {
                     breakers.succeeded(target);
                     return Ok(Some(reply));
@@ -171,7 +178,7 @@ impl Call<'_> {
                 Err(failure) => failure,
             };
             match retry::pause(&failure, retries, has_fallback, rand::random()) {
-                Some(pause) if pause < clock::until(self.deadline) => {
+                Some(pause) if Instant::now() + pause < give_up_at => {
                     tokio::time::sleep(pause).await
                 }
                 _ => {
@@ -202,6 +209,7 @@ impl Call<'_> {
         &mut self,
         target: &Target,
         provider: &Provider,
+        idle_timeout: Duration,
     ) -> Result<Result<Reply, Failure>, Fault> {
         let (Setup { options, payer, .. }, models) = (self.setup, &self.engine.models);
         let request = Request {
@@ -210,7 +218,7 @@ impl Call<'_> {
             messages: self.messages,
             tools: &self.setup.toolbox.specs,
             options,
-            idle_timeout: Duration::from_millis(self.setup.limits.recv_timeout_ms),
+            idle_timeout,
         };
         let input = estimate_tokens(&request);
         let most = input + u64::from(options.max_tokens.unwrap_or(0));
