@@ -3,9 +3,10 @@
 import pytest
 
 from harness.agent import pipeline_definition
+from harness.endpoint import Response
 from harness.model import calls, says
 from harness.names import unique
-from harness.steps import llm_loop, publish
+from harness.steps import call_tool, llm_loop, publish
 from harness.wait import Gate, eventually
 
 
@@ -150,6 +151,25 @@ def test_waits_survive_a_kill(agent):
     for pipeline in (for_message, for_time):
         context = pipeline.completed()
         assert (context["event"], context["heard"]["event"]) == ("before", "after")
+
+
+def test_a_message_that_comes_right_after_a_start_is_heard(agent):
+    """The run that waits for it cannot even have its turn before the message has come."""
+    topic, held, endpoint = unique("door"), Gate(), agent.endpoint()
+    endpoint.always(Response.json({}, gate=held))
+    look_up = call_tool(agent.tool("http", method="get", url=endpoint.url), {})
+    pipeline = agent.pipeline(look_up | {"when": "event == 'slow'"}, wait_for(topic))
+    pipeline.trigger("slow", qos=1)
+    pipeline.trigger("waiting", qos=1)
+    await_parked(agent, pipeline)
+    agent.configure(limits={"max_runs_per_pipeline": 1})
+
+    agent.restart(kill=True)
+    agent.client.publish(topic, "closed", qos=1)
+    held.open()
+
+    context = pipeline.completed()
+    assert (context["event"], context["heard"]["event"]) == ("waiting", "closed")
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,8 @@ const SETTLE: Duration = Duration::from_secs(1);
 
 /// How long questions about runs are held back for the runs from the journal.
 const RECOVERY: Duration = Duration::from_secs(2);
+/// How many times as long they get to listen again for the messages that they wait for.
+const CATCH_UP_ROUNDS: u32 = 15;
 
 /// How far a stop has come.
 #[derive(Clone, Copy)]
@@ -159,6 +161,15 @@ impl Runs {
                 owner.runs.await_queue(RECOVERY, Queue::is_at_rest).await;
             }
             owner.runs.recovery.cancel();
+            for _ in (0..CATCH_UP_ROUNDS).filter(|_| has_any) {
+                let is_last = owner.runs.queue.lock().is_at_rest();
+                owner.watches.catch_up(&owner);
+                if is_last {
+                    break;
+                }
+                owner.runs.await_queue(RECOVERY, Queue::is_at_rest).await;
+            }
+            owner.watches.end_catching_up();
         });
     }
 

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
@@ -21,6 +22,8 @@ use crate::topic::FilterIndex;
 
 /// As deep as a record in the journal can be.
 const MAX_EVENT_DEPTH: usize = 120;
+const MAX_EARLY_BYTES: usize = 16 << 20;
+const EARLY_OVERHEAD_BYTES: usize = 1024;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Watch {
@@ -31,6 +34,9 @@ pub struct Watch {
     pub iid: Uuid,
     pub needs_operator: bool,
     pub deadline: Millis,
+    /// When its step began. Only its own node knows.
+    #[serde(skip)]
+    pub since: Millis,
 }
 
 #[derive(Default)]
@@ -38,6 +44,29 @@ pub struct Watches {
     index: ArcSwap<FilterIndex<Arc<Watch>>>,
     /// Its lock orders the changes to `index`.
     by_name: Mutex<HashMap<Arc<str>, Arc<Watch>>>,
+    early: Early,
+}
+
+/// After a start, the runs from the journal take a moment to say what they wait for. Until then any
+/// message may be one of those.
+#[derive(Default)]
+struct Early {
+    is_over: AtomicBool,
+    /// With their size.
+    messages: Mutex<(Vec<Arc<Message>>, usize)>,
+}
+
+impl Early {
+    fn is_over(&self) -> bool {
+        self.is_over.load(Ordering::Relaxed)
+    }
+
+    fn keep(&self, message: &Message) {
+        let (messages, bytes) = &mut *self.messages.lock();
+        *bytes += EARLY_OVERHEAD_BYTES + message.topic.len() + message.payload.len();
+        self.is_over.fetch_or(*bytes > MAX_EARLY_BYTES, Ordering::Relaxed);
+        messages.extend((!self.is_over()).then(|| Arc::new(message.clone())));
+    }
 }
 
 impl Watches {
@@ -72,17 +101,44 @@ impl Watches {
     }
 
     pub fn wants(&self, topic: &str) -> bool {
-        self.index.load().has_match(topic)
+        !self.early.is_over() || self.index.load().has_match(topic)
     }
 
     /// Hands the message to each run that waits for it, and returns whether there is one.
     pub fn offer(&self, engine: &Arc<Engine>, message: &Message) -> bool {
+        if !self.early.is_over() {
+            self.early.keep(message);
+        }
+        self.offer_to(engine, message, |_| true)
+    }
+
+    /// Offers the messages since the start to the runs that were waiting before they came.
+    pub(super) fn catch_up(&self, engine: &Arc<Engine>) {
+        let messages = self.early.messages.lock().0.clone();
+        for message in messages {
+            self.offer_to(engine, &message, |watch| {
+                watch.node == engine.cluster.node && watch.since < message.timestamp
+            });
+        }
+    }
+
+    /// The runs from the journal hear messages by themselves from now on.
+    pub(super) fn end_catching_up(&self) {
+        self.early.is_over.store(true, Ordering::Relaxed);
+        self.early.messages.lock().0 = Vec::new();
+    }
+
+    fn offer_to(
+        &self,
+        engine: &Arc<Engine>,
+        message: &Message,
+        is_meant: impl Fn(&Watch) -> bool,
+    ) -> bool {
         let mut watches = Vec::new();
         self.index.load().for_each_match(&message.topic, |watch| {
-            watches.extend(
-                (!watch.needs_operator || message.provenance.standing == Standing::Operator)
-                    .then(|| watch.clone()),
-            );
+            let may_hear =
+                !watch.needs_operator || message.provenance.standing == Standing::Operator;
+            watches.extend((may_hear && is_meant(watch)).then(|| watch.clone()));
         });
         if watches.is_empty() {
             return false;
@@ -131,6 +187,7 @@ pub fn deliver(engine: &Arc<Engine>, iid: Uuid, name: &str, message: &Message) {
             .collect();
     let (owner, signal) = (engine.clone(), Record::Signalled { name: name.to_owned(), value });
     engine.spawn(async move {
+        owner.runs.await_recovery().await;
         if let Err(fault) = owner.runs.interrupt(&owner, iid, signal).await {
             owner.reporter.warn("awaited_message_not_kept", || {
                 vec![("iid", iid.to_string()), ("reason", fault.reason)]

@@ -105,6 +105,7 @@ impl Work for Listening {
                 iid: log.iid,
                 needs_operator,
                 deadline,
+                since: site.began_at,
             };
             engine.watches.begin(engine, watch);
         }
