@@ -160,6 +160,28 @@ def test_runs_go_on_when_only_the_plugin_is_restarted(agent, report):
     assert {request.json["qos"] for request in report.requests.take(2)} == {0, 1}
 
 
+def test_the_journal_grows_linearly_with_a_conversation_and_forgets_it(host):
+    rounds, result_bytes = 20, 30_000
+    with host() as broker, Agent(broker) as agent:
+        model, endpoint, held = agent.model(), agent.endpoint(), Gate()
+        endpoint.always(lambda _: Response.json(os.urandom(result_bytes // 2).hex()))
+        tool = agent.tool("http", method="post", url=endpoint.url)
+        model.script(*(calls(tool.function, {"body": n}) for n in range(rounds)), says(held, "Ok."))
+        pipeline = agent.pipeline(llm_loop(model, tool, max_iterations=rounds + 1))
+
+        pipeline.trigger({}, qos=1)
+        model.prompts.take(rounds + 1)
+
+        # The log's file is made at its full length, and filled from its start.
+        written = sum(len(it.read_bytes().rstrip(b"\0")) for it in broker.journal_dir.glob("*.jnl"))
+        assert 0.4 < written / (rounds * result_bytes) < 1.5
+        held.open()
+        pipeline.completed()
+        agent.restart()
+        assert agent.api.get("/runs", status="waiting")["data"] == []
+        assert pipeline.counts()["received"] == 0
+
+
 def test_the_journals_space_is_reclaimed(agent):
     pipeline, event = agent.pipeline(), os.urandom(450_000).hex()
     for _ in range(300):

@@ -192,6 +192,15 @@ mod tests {
         }
 
         #[test]
+        fn any_text_is_refused_or_resolves(text in r#"(\$\{|\$\.|event|9{20}|[$.{}\[\]'"\\ é温0-]){0,14}"#) {
+            let context = json!({"event": [{"é": "温"}, 1]});
+            if let Ok(template) = Template::compile(&json!(text)) {
+                let resolved = template.resolve(context.as_object().unwrap(), 1000).unwrap();
+                prop_assert!(text.contains('$') || resolved == json!(text));
+            }
+        }
+
+        #[test]
         fn escaped_text_comes_back_unchanged(text in r"a[$.{}é]{0,12}") {
             prop_assert_eq!(resolve(json!(text.replace("${", "$${")), json!(1)), json!(text));
         }
