@@ -11,7 +11,7 @@
 -define(NOT_AUTHORIZED, 16#87).
 -define(QUOTA_EXCEEDED, 16#97).
 
--define(JOURNAL_TIMEOUT, 30000).
+-define(VERDICT_TIMEOUT, 30000).
 
 -spec on_publish(Message, emqx_agent_nif:agent(), emqx_agent_listeners:watch()) ->
     ok | {ok | stop, Message}.
@@ -33,9 +33,9 @@ offer(Message, Agent, Listeners) ->
             ok;
         {_, report} ->
             ok;
-        {_, {Sender, Depth}} ->
+        {_, {Sender, Link}} ->
             ok = emqx_agent_listeners:check(Listeners),
-            act(emqx_agent_nif:accept(Agent, Fields, Sender, Depth), puback(Fields), Message)
+            act(emqx_agent_nif:accept(Agent, Fields, Sender, Link), puback(Fields), Message)
     end.
 
 %% The MQTT version of the PUBACK that this process will send for the message, if it sends one.
@@ -50,6 +50,8 @@ puback(_Fields) ->
 
 act(ignored, _Puback, _Message) ->
     ok;
+act({reading, Tag}, Puback, Message) ->
+    act(verdict(Tag), Puback, Message);
 act({pending, Ticket}, none, Message) ->
     act(await(Ticket), none, Message);
 act(refused, Puback, Message) when Puback =/= 5 ->
@@ -69,9 +71,12 @@ block(Message) ->
 await(Ticket) ->
     Tag = make_ref(),
     ok = emqx_agent_nif:notify(Ticket, {Tag, taken}, {Tag, refused}),
+    verdict(Tag).
+
+verdict(Tag) ->
     receive
         {Tag, Verdict} -> Verdict
-    after ?JOURNAL_TIMEOUT -> refused
+    after ?VERDICT_TIMEOUT -> refused
     end.
 
 %% `undefined' holds the PUBACK back. The connection sends it on receiving a `puback' message.

@@ -76,8 +76,10 @@ resume(_Agent) -> ?NATIVE.
 -spec wants(agent(), Topic :: binary()) -> boolean().
 wants(_Agent, _Topic) -> ?NATIVE.
 
--spec accept(agent(), Message :: map(), sender(), Depth :: non_neg_integer()) -> verdict().
-accept(_Agent, _Message, _Sender, _Depth) -> ?NATIVE.
+%% A message that is costly to read is read on another thread, which sends `{Tag, verdict()}'.
+-spec accept(agent(), Message :: map(), sender(), emqx_agent_provenance:link()) ->
+    verdict() | {reading, Tag :: reference()}.
+accept(_Agent, _Message, _Sender, _Link) -> ?NATIVE.
 
 -spec client_event(agent(), Topic :: binary(), Fields :: map(), client()) -> ok.
 client_event(_Agent, _Topic, _Fields, _Client) -> ?NATIVE.

@@ -3,27 +3,29 @@
 
 -export([header/1, publishing/1, stamp/2, of_message/1]).
 
--export_type([provenance/0]).
+-export_type([provenance/0, link/0]).
 
 -define(HEADER, emqx_agent_provenance).
--define(DEPTH, emqx_agent_depth).
+-define(LINK, emqx_agent_link).
 
+%% The core's note of where a message stands in a chain of runs. Outside any chain it is 0.
+-type link() :: non_neg_integer().
 %% A report is for subscribers only.
--type provenance() :: report | {emqx_agent_nif:standing(), Depth :: non_neg_integer()}.
+-type provenance() :: report | {emqx_agent_nif:standing(), link()}.
 
 %% EMQX writes headers as JSON in some places, so the value is not a tuple.
 -spec header(provenance()) -> map().
 header(report) -> #{?HEADER => report};
-header({Standing, Depth}) -> #{?HEADER => #{standing => Standing, depth => Depth}}.
+header({Standing, Link}) -> #{?HEADER => #{standing => Standing, link => Link}}.
 
 %% Rules run in the publishing process, so what they republish continues this message's chain, and
 %% a loop through a rule ends like any other.
 -spec publishing(provenance()) -> ok.
-publishing(report) -> set_depth(0);
-publishing({_Standing, Depth}) -> set_depth(Depth).
+publishing(report) -> set_link(0);
+publishing({_Standing, Link}) -> set_link(Link).
 
-set_depth(Depth) ->
-    _ = put(?DEPTH, Depth),
+set_link(Link) ->
+    _ = put(?LINK, Link),
     ok.
 
 %% Settles the provenance of a message that another process will publish later.
@@ -32,21 +34,21 @@ stamp(Agent, Message) ->
     case of_message(emqx_message:to_map(Message)) of
         report ->
             Message;
-        {Sender, Depth} ->
+        {Sender, Link} ->
             Standing = emqx_agent_nif:standing(Agent, Sender),
-            emqx_message:set_headers(header({Standing, Depth}), Message)
+            emqx_message:set_headers(header({Standing, Link}), Message)
     end.
 
 %% Must run in the publishing process.
--spec of_message(map()) -> report | {emqx_agent_nif:sender(), Depth :: non_neg_integer()}.
+-spec of_message(map()) -> report | {emqx_agent_nif:sender(), link()}.
 of_message(#{headers := #{?HEADER := report}}) ->
     report;
-of_message(#{headers := #{?HEADER := #{standing := Standing, depth := Depth}}}) ->
-    {Standing, Depth};
+of_message(#{headers := #{?HEADER := #{standing := Standing} = Header}}) ->
+    {Standing, maps:get(link, Header, 0)};
 of_message(#{from := From, headers := Headers}) ->
-    case get(?DEPTH) of
+    case get(?LINK) of
         undefined -> {sender(From, Headers), 0};
-        Depth -> {sender(From, Headers), Depth}
+        Link -> {sender(From, Headers), Link}
     end.
 
 sender(_RuleId, #{republish_by := _}) ->

@@ -399,6 +399,39 @@ def test_a_step_whose_conversation_is_cut_off_by_a_kill_asks_again_elsewhere(age
     assert [pipeline.completed()["answer"] for _ in KEYS] == [2] * len(KEYS)
 
 
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_each_request_ends_once_when_its_sessions_node_ends(agents, nodes, model, ending):
+    sessions, held = [agents[0].session(model) for _ in 2 * KEYS], Gate()
+    routed(agents)
+    for session in sessions:
+        session.ask("first", persistent=True)
+    model.always(lambda prompt: count_inputs(prompt, held))
+    for session in sessions:
+        session.request("second", iid="second")
+        session.request("third", iid="third")
+    model.prompts.take(2 * len(sessions))
+
+    if ending == "kill":
+        nodes[2].kill()
+    else:
+        nodes[2].eval("application:stop(emqx_agent).")
+    try:
+        await_members(nodes[:2])
+        held.open()
+        ends = [[session.end(), session.end()] for session in sessions]
+        model.always(count_inputs)
+        later = [session.ask("fourth", iid="fourth") for session in sessions]
+    finally:
+        if ending == "stop":
+            nodes[2].eval("application:start(emqx_agent).")
+
+    assert {tuple((end["iid"], end.get("code")) for end in pair) for pair in ends} == {
+        (("second", None), ("third", None)),
+        (("second", "node_unreachable"), ("third", "node_unreachable")),
+    }
+    assert {(end["iid"], end["text"]) for end in later} == {("fourth", "2"), ("fourth", "4")}
+
+
 def test_both_sides_of_a_partition_work_and_agree_once_it_is_healed(agents, nodes, model):
     pipeline = remembering(agents, model)
     answers(pipeline, agents[0])

@@ -11,7 +11,7 @@ from harness.names import LOOPBACK, unique
 from harness.steps import call_tool, publish
 from harness.wait import PATIENCE, Gate, eventually
 
-QUOTA_EXCEEDED = 0x97
+IMPLEMENTATION_SPECIFIC_ERROR, QUOTA_EXCEEDED = 0x83, 0x97
 CONNECT, PUBLISH_QOS_2, PUBREC, DISCONNECT = 0x10, 0x34, 0x50, 0xE0
 
 
@@ -70,7 +70,7 @@ def test_a_refused_qos_2_event_is_not_acknowledged(agent):
         kind, answer = exchange(PUBLISH_QOS_2, event)
 
     if isinstance(agent.broker, Emqx):
-        assert kind == DISCONNECT
+        assert (kind, answer[0]) == (DISCONNECT, IMPLEMENTATION_SPECIFIC_ERROR)
     else:
         assert (kind, answer) == (PUBREC, bytes([0, 7, QUOTA_EXCEEDED]))
 
@@ -144,6 +144,39 @@ def test_a_chain_of_runs_stops(agent, limits, fan_out, depth):
     codes = [pipeline.outcome().get("code") for _ in range(completed + failed)]
     assert codes.count("chain_too_deep") == failed
     await_counts(pipeline, received=completed + failed, completed=completed, failed=failed)
+
+
+@pytest.mark.parametrize(("qos", "flow"), [(0, None), (1, {"concurrency": 2})])
+def test_a_loop_that_fans_out_is_cut_long_before_that_depth(agent, qos, flow):
+    agent.configure(limits={"max_chain_runs": 100})
+    name = unique("loop")
+    again = agent.tool("message__publish", topic_prefix=f"$evt/{name}/")
+    steps = [call_tool(again, {"topic": "a", "payload": {}, "qos": qos}) for _ in range(2)]
+    pipeline = agent.pipeline(*steps, pipeline_id=name, flow=flow)
+
+    agent.client.publish(pipeline.topic, {}, qos=1)
+
+    def has_ended():
+        counts = pipeline.counts()
+        return counts["failed"] == counts["completed"] + 1
+
+    eventually(has_ended, "the loop to end")
+    assert 100 < pipeline.counts()["completed"] < 1000
+    failures = agent.api.get("/runs", pipeline_id=name, status="failed")["data"]
+    assert {run["code"] for run in failures} == {"chain_too_deep"}
+    assert any("max_chain_runs" in run["reason"] for run in failures)
+
+
+def test_a_wide_and_shallow_chain_is_not_cut(agent):
+    agent.configure(limits={"max_chain_runs": 10})
+    name = unique("split")
+    again = agent.tool("message__publish", topic_prefix=f"$evt/{name}/")
+    split = {"id": "split", "type": "foreach", "items": "$.event"}
+    pipeline = agent.pipeline(split | {"steps": [publish(again, "$.item")]}, pipeline_id=name)
+
+    agent.client.publish(pipeline.topic, [[[[]]] * 10] * 10)
+
+    await_counts(pipeline, completed=1 + 10 + 100 + 100, failed=0)
 
 
 def test_deep_json_fails_one_run(agent):

@@ -2,9 +2,10 @@
 
 import pytest
 
+from harness.endpoint import Response
 from harness.model import Usage, calls, failure, says, set_result
 from harness.names import unique
-from harness.steps import closed_object, llm_loop
+from harness.steps import call_tool, closed_object, llm_loop
 from harness.wait import Gate, eventually
 
 
@@ -160,6 +161,32 @@ def test_one_run_at_a_time_keeps_turns_in_the_order_of_their_events(agent, model
 
     contexts = [pipeline.completed() for _ in range(10)]
     assert sorted((c["event"], c["answer"]) for c in contexts) == [(n, n) for n in range(1, 11)]
+
+
+@pytest.mark.parametrize("qos", [0, 1])
+def test_events_reach_their_conversation_in_order_if_nothing_slow_comes_first(agent, model, qos):
+    skip = {"id": "skip", "type": "break", "when": "event.n == 0"}
+    pipeline = agent.pipeline(skip, llm_loop(model, persistent=True, input={"n": "$.event.n"}))
+
+    # The later a large event is, the sooner it is read.
+    for n in range(1, 11):
+        pipeline.trigger({"n": n, "log": [0] * (11 - n) * 5000}, qos=qos)
+        pipeline.trigger({"n": 0}, qos=qos)
+
+    contexts = [pipeline.completed() for _ in range(20)]
+    turns = sorted((it["event"]["n"], it["answer"]) for it in contexts if "answer" in it)
+    assert turns == [(n, n) for n in range(1, 11)]
+
+
+def test_a_slow_step_before_the_conversation_holds_up_no_other_run(agent, model):
+    endpoint = agent.endpoint()
+    endpoint.always(Response.json({}, gate=Gate()))
+    look_up = call_tool(agent.tool("http", method="get", url=endpoint.url), {}, when="event == 1")
+    pipeline = agent.pipeline(look_up, llm_loop(model, persistent=True))
+
+    pipeline.trigger(1)
+
+    assert pipeline.run(2)["event"] == 2
 
 
 def test_a_run_that_gives_up_frees_its_session(agent, model):

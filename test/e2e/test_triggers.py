@@ -46,6 +46,32 @@ def test_a_large_event_meets_the_same_condition(agent):
     await_counts(agent.api, pipeline.id, received=2, filtered=1, completed=1)
 
 
+@pytest.mark.parametrize("depth", [100, 126, 4000])
+def test_a_deep_condition_over_deep_json_fits_any_stack(agent, depth):
+    pipeline = agent.pipeline(
+        trigger={"topic": unique("deep"), "when": "event == event" + " == true" * 29}
+    )
+
+    pipeline.trigger(b"[" * depth + b"]" * (depth % 4000), qos=1)
+
+    await_counts(agent.api, pipeline.id, received=1, completed=int(depth < 128))
+
+
+def test_a_costly_condition_is_bounded_and_answered_at_any_qos(agent):
+    pairs = "event.exists(a, event.exists(b, a < b)) && message.topic.matches('^costly')"
+    costly, device = (
+        agent.pipeline(trigger={"topic": unique("costly"), "when": pairs}),
+        agent.device(),
+    )
+
+    for qos in range(3):
+        costly.trigger([0] * 30, qos=qos, by=device)
+        assert costly.run([qos, 4], qos=qos, by=device)["event"] == [qos, 4]
+    costly.trigger([0] * 320, by=device)
+
+    await_counts(agent.api, costly.id, received=7, filtered=4, invalid=1, completed=3)
+
+
 def test_a_condition_that_holds_fires_once_for_each_episode(agent):
     pipeline, report = freezers(agent, when=WARM, for_ms=2000)
 

@@ -8,13 +8,15 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use crate::access::{self, Action, Client};
+use crate::catalog::Entry;
 use crate::device;
 use crate::engine::Engine;
 use crate::fault::excerpt;
 use crate::host::{Host, Message, Provenance, Standing};
 use crate::metrics::summary::Summary;
 use crate::metrics::{self, Family};
-use crate::run::flow;
+use crate::pipeline::Pipeline;
+use crate::run::flow::{self, Time};
 use crate::settings::Settings;
 use crate::{clock, cluster, data, rest, session, tool, topic};
 
@@ -53,6 +55,23 @@ pub enum Verdict {
 /// Called once, on a thread of the agent, with whether the message was kept. Receipts are called
 /// in the order in which they were handed in.
 pub type Receipt = Box<dyn FnOnce(bool) + Send>;
+
+/// Takes a message that is costly to read, on a thread that nothing else needs.
+pub struct Reader {
+    agent: Agent,
+    /// A pipeline has one such message read at a time.
+    pipeline: Arc<Entry<Pipeline>>,
+}
+
+impl Reader {
+    /// As [`Agent::accept`]. The publisher's next message must wait for this one's verdict.
+    pub async fn accept(self, message: Message, receipt: Receipt) -> Verdict {
+        let Self { agent, pipeline } = self;
+        let _turn = pipeline.reader.lock().await;
+        let read = move || agent.accept_in(Time::Ample, message, || receipt);
+        tokio::task::spawn_blocking(read).await.unwrap_or(Verdict::Refused)
+    }
+}
 
 impl Agent {
     /// Loads the stored definitions. The journal opens in the background, and no run starts before
@@ -118,8 +137,24 @@ impl Agent {
             || device::wants(&catalog, topic)
     }
 
+    /// What to use in place of [`Agent::accept`], if the message's conditions and keys could take
+    /// long.
+    pub fn reader_for(&self, message: &Message) -> Option<Reader> {
+        let pipeline = flow::costliest(&self.engine, message)?;
+        Some(Reader { agent: Self { engine: self.engine.clone() }, pipeline })
+    }
+
     /// `receipt` is called to make a [`Receipt`] only if the verdict is `Pending`.
     pub fn accept(&self, message: Message, receipt: impl FnOnce() -> Receipt) -> Verdict {
+        self.accept_in(Time::Short, message, receipt)
+    }
+
+    fn accept_in(
+        &self,
+        time: Time,
+        message: Message,
+        receipt: impl FnOnce() -> Receipt,
+    ) -> Verdict {
         let engine = &self.engine;
         if !self.permits(
             &message.client_id,
@@ -133,7 +168,7 @@ impl Agent {
             "$cap" => tool::cap::accept(engine, message),
             "$sess" => session::wire::accept(engine, message),
             topic::EVENTS_ROOT => Verdict::Ignored,
-            _ => self.offer(message, receipt),
+            _ => self.offer(time, message, receipt),
         }
     }
 
@@ -149,19 +184,19 @@ impl Agent {
             id: uuid::Uuid::now_v7().into_bytes(),
             client_id: text("clientid").unwrap_or_default(),
             username: text("username"),
-            provenance: Provenance { standing, depth: 0 },
+            provenance: Provenance::from(standing),
             ..Message::default()
         };
-        self.offer(message, || Box::new(|_| {}));
+        self.offer(Time::Short, message, || Box::new(|_| {}));
     }
 
-    fn offer(&self, message: Message, receipt: impl FnOnce() -> Receipt) -> Verdict {
+    fn offer(&self, time: Time, message: Message, receipt: impl FnOnce() -> Receipt) -> Verdict {
         let engine = &self.engine;
         let Ok(is_for_agent) = device::accept(engine, &message) else {
             return Verdict::Refused;
         };
         let is_awaited = engine.watches.offer(engine, &message);
-        match flow::accept(engine, message, receipt) {
+        match flow::accept(engine, time, message, receipt) {
             Verdict::Ignored if is_for_agent || is_awaited => Verdict::Taken,
             verdict => verdict,
         }

@@ -19,7 +19,7 @@ use crate::model::Models;
 use crate::outbox::Outbox;
 use crate::report::{OverloadAlarm, Reporter};
 use crate::run::live::LiveTexts;
-use crate::run::{History, Journal, Runs, Watches, flow};
+use crate::run::{Chains, History, Journal, Runs, Watches, flow};
 use crate::session::{self, Sessions};
 use crate::settings::Settings;
 use crate::tool::Instance;
@@ -37,6 +37,7 @@ pub struct Engine {
     pub definitions: Definitions,
     pub outbox: Outbox,
     pub runs: Runs,
+    pub chains: Chains,
     pub history: Arc<History>,
     pub approvals: Approvals,
     pub watches: Watches,
@@ -89,6 +90,7 @@ impl Engine {
             definitions,
             outbox: Outbox::new(host.clone()),
             runs: Runs::new(journal),
+            chains: Chains::default(),
             history,
             approvals: Approvals::default(),
             watches: Watches::default(),

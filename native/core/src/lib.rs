@@ -30,5 +30,5 @@ pub mod topic;
 mod upgrade;
 
 pub use access::{Action, Client};
-pub use agent::{Agent, Receipt, Start, Verdict};
+pub use agent::{Agent, Reader, Receipt, Start, Verdict};
 pub use metrics::{BOUNDS, Family, Sample, Value};

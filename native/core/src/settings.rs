@@ -62,6 +62,9 @@ pub struct Limits {
     pub max_context_bytes: u64,
     /// Runs that trigger each other in a chain.
     pub max_chain_depth: u16,
+    /// The runs of a chain that has fanned out at five depths. Each depth less allows ten times as
+    /// many.
+    pub max_chain_runs: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -114,6 +117,7 @@ impl Settings {
             ("max_runs", max_runs),
             ("max_runs_per_pipeline", max_runs_per_pipeline),
             ("max_chain_depth", max_chain_depth.into()),
+            ("max_chain_runs", settings.limits.max_chain_runs),
         ];
         match counts.into_iter().find(|(_, count)| *count == 0) {
             Some((field, _)) => {
@@ -151,6 +155,7 @@ impl Default for Limits {
             max_result_bytes: 16 * MIB,
             max_context_bytes: 64 * MIB,
             max_chain_depth: 16,
+            max_chain_runs: 1000,
         }
     }
 }

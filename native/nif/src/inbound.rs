@@ -1,13 +1,14 @@
 //! What the broker tells the agent. Each function returns within microseconds, unless it is marked
 //! dirty, and does nothing once the agent has stopped.
 
-use emqx_agent_core::host::Provenance;
-use emqx_agent_core::{Agent, Verdict};
-use rustler::{Atom, Binary, Encoder, Env, NifResult, Term};
+use emqx_agent_core::host::{Message, Provenance};
+use emqx_agent_core::{Agent, Reader, Verdict};
+use rustler::{Atom, Binary, Encoder, Env, NifResult, ResourceArc, Term};
 
 use crate::access::sender_standing;
 use crate::instance::Handle;
-use crate::term::{Text, atoms, bytes};
+use crate::term::{Owned, Text, atoms, bytes};
+use crate::ticket::Ticket;
 use crate::{json, message, ticket};
 
 #[rustler::nif]
@@ -21,26 +22,53 @@ fn accept<'a>(
     instance: Handle,
     message: Term<'a>,
     sender: Term<'a>,
-    depth: u16,
+    link: u64,
 ) -> NifResult<Term<'a>> {
-    let mut issued = None;
-    let verdict = instance.with_agent(|agent| {
-        let provenance = Provenance { standing: sender_standing(agent, sender)?, depth };
-        let message = message::decode(message, provenance)?;
+    let answer = instance.with_agent(|agent| {
+        let provenance =
+            Provenance { standing: sender_standing(agent, sender)?, link: link.into() };
+        let (message, mut issued) = (message::decode(message, provenance)?, None);
         instance.pace.count_arrival();
-        NifResult::Ok(agent.accept(message, || {
+        if let Some(reader) = agent.reader_for(&message) {
+            return read_apart(env, &instance, reader, message);
+        }
+        let verdict = agent.accept(message, || {
             let (ticket, receipt) = ticket::issue();
             issued = Some(ticket);
             receipt
-        }))
+        });
+        Ok(encode(env, verdict, issued))
     });
-    Ok(match verdict.transpose()?.unwrap_or(Verdict::Ignored) {
+    answer.unwrap_or_else(|| Ok(encode(env, Verdict::Ignored, None)))
+}
+
+/// Gives `{reading, Tag}`, and later sends the caller `{Tag, Verdict}`.
+fn read_apart<'a>(
+    env: Env<'a>,
+    instance: &Handle,
+    reader: Reader,
+    message: Message,
+) -> NifResult<Term<'a>> {
+    let (caller, tag) = (env.pid(), env.make_ref().encode(env));
+    let saved: Owned = tag.decode()?;
+    instance.tasks.spawn(async move {
+        let (ticket, receipt) = ticket::issue();
+        let verdict = reader.accept(message, receipt).await;
+        let _ = saved.read(|tag| {
+            tag.get_env().send(&caller, (tag, encode(tag.get_env(), verdict, Some(ticket))))
+        });
+    });
+    Ok((atoms::reading(), tag).encode(env))
+}
+
+fn encode(env: Env, verdict: Verdict, ticket: Option<ResourceArc<Ticket>>) -> Term {
+    match verdict {
         Verdict::Ignored => atoms::ignored().encode(env),
         Verdict::Taken => atoms::taken().encode(env),
-        Verdict::Pending => (atoms::pending(), issued).encode(env),
+        Verdict::Pending => (atoms::pending(), ticket).encode(env),
         Verdict::Refused => atoms::refused().encode(env),
         Verdict::Forbidden => atoms::forbidden().encode(env),
-    })
+    }
 }
 
 /// `fields` is four levels deep at most, but a client's properties can make it large.

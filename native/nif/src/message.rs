@@ -68,11 +68,13 @@ fn properties(map: Term) -> Properties {
     }
 }
 
-/// `{Topic, Payload, QoS, Properties, report | {Standing, Depth}}`
+/// `{Topic, Payload, QoS, Properties, report | {Standing, Link}}`
 pub fn encode<'a>(env: Env<'a>, publication: &Publication) -> Term<'a> {
     let Publication { topic, payload, qos, properties, provenance, lane: _ } = publication;
     let provenance = match provenance {
-        Some(Provenance { standing, depth }) => (standing_atom(*standing), depth).encode(env),
+        Some(Provenance { standing, link }) => {
+            (standing_atom(*standing), u64::from(*link)).encode(env)
+        }
         None => atoms::report().encode(env),
     };
     (topic, Bin(payload), qos, encode_properties(env, properties), provenance).encode(env)

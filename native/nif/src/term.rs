@@ -16,7 +16,7 @@ pub mod atoms {
         content_type = "Content-Type",
         user_property = "User-Property",
         device, operator, report,
-        ignored, taken, pending, refused, forbidden,
+        ignored, taken, pending, reading, refused, forbidden,
         call, publish, send, log, alarm, info, warning,
         provider, providers, websockets, read, scan, write, definitions, state,
         stream_kind, stream_write, stream_read, stream_delete,

@@ -41,6 +41,12 @@ impl Expression {
         self.variables.iter().map(Vec::as_slice)
     }
 
+    /// About how many passes over its variables a rendering makes, or `u32::MAX` if their size
+    /// does not bound its work.
+    pub fn passes(&self) -> u32 {
+        self.root.passes()
+    }
+
     /// The expression's value as a string, which need not be UTF-8.
     pub fn render(&self, bindings: &dyn Bindings) -> Result<Vec<u8>, Error> {
         match eval::evaluate(self, bindings)? {

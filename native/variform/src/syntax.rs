@@ -21,3 +21,15 @@ pub(crate) enum Node {
         pattern: Option<Arc<Pattern>>,
     },
 }
+
+impl Node {
+    pub fn passes(&self) -> u32 {
+        match self {
+            Self::Text(_) | Self::Number(_) | Self::Variable(_) => 1,
+            Self::Call { function, .. } if !function.is_frugal() => u32::MAX,
+            Self::Array(parts) | Self::Call { args: parts, .. } => {
+                parts.iter().map(Self::passes).fold(1, u32::saturating_add)
+            }
+        }
+    }
+}

@@ -59,6 +59,15 @@ pub enum Envelope {
     Reply(Reply),
     Device(device::News),
     Flow(flow::Dispatch),
+    /// A request that was relayed has had its last frame.
+    Ended {
+        number: u64,
+    },
+    /// A request has been passed on to the node that holds its session.
+    Passed {
+        number: u64,
+        holder: Arc<str>,
+    },
 }
 
 /// Something that one node does, for itself or for a peer.
@@ -157,10 +166,12 @@ pub fn receive(engine: &Arc<Engine>, peer: &str, message: &[u8]) {
                 .holder(&sid)
                 .filter(|holder| **holder != *peer && !engine.sessions.is_live(&sid))
             {
-                Some(holder) => cluster.send(&holder, &Envelope::ToSession { sid, input }),
+                Some(holder) => engine.sessions.pass_on(engine, holder, sid, input),
                 None => engine.sessions.deliver(engine, &sid, input),
             }
         }
+        Envelope::Ended { number } => engine.sessions.forget(number),
+        Envelope::Passed { number, holder } => engine.sessions.passed(engine, number, holder),
         Envelope::Flow(dispatch) => flow::receive(engine, peer, dispatch),
         Envelope::Watch(watch) => engine.watches.insert(watch),
         Envelope::Unwatch(name) => engine.watches.remove(&name),

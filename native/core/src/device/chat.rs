@@ -63,7 +63,8 @@ impl Chats {
         let key = handle.clone();
         party.engine.clone().spawn(async move {
             let answer = async {
-                let mut turn = Turn::begin(&party, &Roster::default(), &text, 0).await?;
+                let mut turn =
+                    Turn::begin(&party, &Roster::default(), &text, Default::default()).await?;
                 while let Some(piece) = turn.next().await? {
                     progress.send_modify(|progress| progress.text += &piece);
                 }

@@ -20,6 +20,7 @@ use super::talk::{self, Talk, Utterance};
 use crate::clock::{self, Millis};
 use crate::engine::Admission;
 use crate::fault::{Code, Fault, excerpt};
+use crate::host::Link;
 use crate::session::{self, Input};
 
 type Job = BoxFuture<'static, Result<(), rpc::Error>>;
@@ -35,7 +36,7 @@ pub enum Mail {
 
 pub struct Letter {
     pub payload: Bytes,
-    pub depth: u16,
+    pub link: Link,
     pub admission: Admission,
 }
 
@@ -107,7 +108,7 @@ impl Desk {
         }
     }
 
-    async fn read_letter(&mut self, Letter { payload, depth, admission }: Letter) {
+    async fn read_letter(&mut self, Letter { payload, link, admission }: Letter) {
         let (id, method, params) = match rpc::read(&payload) {
             Incoming::Call { id, method, params } => (id, method, params),
             Incoming::Invalid { id, error } => {
@@ -124,7 +125,7 @@ impl Desk {
                 let task_id = task_id.cloned().unwrap_or_else(|| "".into());
                 let outcome =
                     utterance.as_ref().map(|_| json!({"taskId": task_id})).map_err(Clone::clone);
-                self.queue(Talk { task_id, utterance, depth, _admission: admission }).await;
+                self.queue(Talk { task_id, utterance, link, _admission: admission }).await;
                 outcome
             }
             "initializeSession" | "destroySession" | "startVoiceChat" | "stopVoiceChat"

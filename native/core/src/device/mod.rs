@@ -112,7 +112,7 @@ impl Devices {
         let admission =
             admission.inspect_err(|fault| party.warn("device_message_refused", &fault.reason))?;
         let letter =
-            Letter { payload: message.payload.clone(), depth: message.provenance.depth, admission };
+            Letter { payload: message.payload.clone(), link: message.provenance.link, admission };
 
         let mut desks = self.desks.lock();
         let desks = desks.entry(party.client_id.clone()).or_default();

@@ -11,13 +11,14 @@ use super::turn::{self, Turn};
 use super::voice::{self, Clip, Sentences};
 use crate::engine::Admission;
 use crate::fault::Fault;
+use crate::host::Link;
 
 pub struct Talk {
     /// Echoed as it came.
     pub task_id: Value,
     /// A faulty one is refused in its turn, so that it cuts into no other answer.
     pub utterance: Result<Utterance, rpc::Error>,
-    pub depth: u16,
+    pub link: Link,
     pub _admission: Admission,
 }
 
@@ -41,8 +42,8 @@ impl Utterance {
 impl Talk {
     /// Sends all of the answer but its end.
     pub async fn answer(self, party: &Party, roster: &Roster) -> Result<(), rpc::Error> {
-        let (party, Self { task_id, utterance, depth, .. }) = (&party.renewed()?, &self);
-        let deltas = Deltas { party, roster, task_id, depth: *depth };
+        let (party, Self { task_id, utterance, link, .. }) = (&party.renewed()?, &self);
+        let deltas = Deltas { party, roster, task_id, link: *link };
         let answered = match (utterance.as_ref().map_err(Clone::clone)?, &party.agent.speech) {
             (Utterance::Text(text), _) => turn::bounded(party, deltas.send(text, |_| {})).await,
             (Utterance::Voice(clip), Some(speech)) => {
@@ -69,12 +70,12 @@ struct Deltas<'a> {
     party: &'a Party,
     roster: &'a Roster,
     task_id: &'a Value,
-    depth: u16,
+    link: Link,
 }
 
 impl Deltas<'_> {
     async fn send(&self, text: &str, mut on_piece: impl FnMut(&str)) -> Result<(), Fault> {
-        let mut turn = Turn::begin(self.party, self.roster, text, self.depth).await?;
+        let mut turn = Turn::begin(self.party, self.roster, text, self.link).await?;
         while let Some(piece) = turn.next().await? {
             let params = json!({"taskId": self.task_id, "textDelta": piece});
             self.party.notify("textTalkDelta", params).await;

@@ -15,7 +15,7 @@ use super::{mcp, reports};
 use crate::catalog::Entry;
 use crate::clock;
 use crate::fault::{self, Code, Fault, excerpt};
-use crate::host::{Provenance, Standing};
+use crate::host::{Link, Provenance, Standing};
 use crate::run::Requester;
 use crate::session::{self, Frame, Request, Setup, SetupChange, Ticket, ToolRequest};
 use crate::tool::{self, Call, Caller, Functions, Instance};
@@ -59,18 +59,16 @@ pub fn check_text(text: &str) -> Result<(), Fault> {
 }
 
 impl<'a> Turn<'a> {
-    /// `depth` is that of the message that asks.
+    /// `link` is that of the message that asks.
     pub async fn begin(
         party: &'a Party,
         roster: &Roster,
         text: &str,
-        depth: u16,
+        link: Link,
     ) -> Result<Self, Fault> {
         let Party { engine, agent, client_id, user } = party;
         check_text(text)?;
-        if depth >= engine.settings().limits.max_chain_depth {
-            return Err(Code::ChainTooDeep.because("the chain is over limits.max_chain_depth"));
-        }
+        engine.chains.extend(link, &engine.settings().limits)?;
         let devices = roster.devices(party).await;
         let (context, announced) =
             tokio::join!(reports::context(party, &devices), mcp::tools(party, &devices));
@@ -109,7 +107,7 @@ impl<'a> Turn<'a> {
             ..Request::following(input, SetupChange::Whole(Arc::new(setup)))
         };
         let caller = Caller {
-            provenance: Provenance { standing: Standing::Device, depth: depth + 1 },
+            provenance: Provenance { standing: Standing::Device, link: link.next(rand::random()) },
             trace_id: iid.clone(),
             iid,
             lane: party.lane(),

@@ -50,8 +50,45 @@ pub struct Properties {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Provenance {
     pub standing: Standing,
+    pub link: Link,
+}
+
+/// Where a message stands among runs that trigger each other. Hosts carry it, and logs store it, as
+/// one number whose low 16 bits are the depth.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "u64", into = "u64")]
+pub struct Link {
     /// How many runs lie between the message and the event that began its chain.
     pub depth: u16,
+    /// Tells the chain from others.
+    pub chain: u32,
+}
+
+impl Link {
+    /// For what a run publishes. The first run of a chain gives it its own `name`.
+    pub fn next(self, name: u32) -> Self {
+        let chain = if self.depth == 0 { name } else { self.chain };
+        Self { depth: self.depth.saturating_add(1), chain }
+    }
+}
+
+impl From<u64> for Link {
+    fn from(number: u64) -> Self {
+        Self { depth: number as u16, chain: (number >> 16) as u32 }
+    }
+}
+
+impl From<Link> for u64 {
+    fn from(Link { depth, chain }: Link) -> Self {
+        Self::from(chain) << 16 | Self::from(depth)
+    }
+}
+
+/// For a message that no run has caused.
+impl From<Standing> for Provenance {
+    fn from(standing: Standing) -> Self {
+        Self { standing, link: Link::default() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -11,7 +11,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use emqx_agent_llm::{Provider, ProviderKind};
-pub use message::{Confirmation, Message, Origin, Properties, Provenance, Publication, Standing};
+pub use message::{
+    Confirmation, Link, Message, Origin, Properties, Provenance, Publication, Standing,
+};
 pub use store::{Change, Condition, Table, WriteError};
 pub use stream::{StreamError, StreamKind, StreamQuery, StreamRecord};
 

@@ -27,6 +27,10 @@ impl KeyExpression {
         Ok(Self { field, expression })
     }
 
+    pub fn passes(&self) -> u32 {
+        self.expression.passes()
+    }
+
     pub fn render(&self, variables: &Variables) -> Result<Vec<u8>, Fault> {
         self.expression
             .render(variables)

@@ -21,8 +21,10 @@ pub use step::{Block, Step};
 pub use trigger::Trigger;
 
 use crate::catalog::{Catalog, Definition, Entry, Shelf};
+use crate::data::Cel;
 use crate::definition::{self, Document, Invalid, check_id};
 use crate::metrics::{Handle, PipelineMeters};
+use crate::run::Line;
 
 const MAX_STEPS: usize = 10_000;
 
@@ -76,6 +78,12 @@ pub struct Pipeline {
     /// Whether a device's event must not start it.
     pub needs_operator: bool,
     pub meters: Handle<PipelineMeters>,
+    /// About how many passes over a message its condition and its key can make.
+    pub passes: u32,
+    /// Held while a message that is costly to read is read for it.
+    pub reader: tokio::sync::Mutex<()>,
+    /// Only if it has a persistent step.
+    pub line: Option<Arc<Line>>,
     /// The tools that its steps name, each with the field that does.
     tools: Vec<(String, Arc<str>)>,
 }
@@ -117,7 +125,12 @@ impl Definition for Pipeline {
         survey.visit("on_failure", &on_failure)?;
         let holds_meta_tool =
             survey.tools.iter().any(|(_, reference)| crate::tool::is_meta(reference));
+        let key = flow.key.as_ref().filter(|_| !flow.rules.are_none());
+        let passes = [trigger.when.as_ref().map(Cel::passes), key.map(KeyExpression::passes)];
         let pipeline = Self {
+            passes: passes.into_iter().flatten().fold(0, u32::saturating_add),
+            reader: Default::default(),
+            line: survey.converses.then(Arc::default),
             id: config.pipeline_id.as_str().into(),
             active: config.active,
             needs_operator: trigger.operators_only || holds_meta_tool,
@@ -195,6 +208,7 @@ impl BudgetConfig {
 #[derive(Default)]
 struct Survey {
     ids: HashSet<Arc<str>>,
+    converses: bool,
     tools: Vec<(String, Arc<str>)>,
 }
 
@@ -214,6 +228,7 @@ impl Survey {
                     format!("a pipeline can have at most {MAX_STEPS} steps"),
                 ));
             }
+            self.converses |= step.action.converses();
             self.tools.extend(
                 step.action
                     .tools()

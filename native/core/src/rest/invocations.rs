@@ -37,7 +37,7 @@ async fn invoke(exchange: Exchange) -> Reply {
 
     let (id, engine) = (Uuid::now_v7(), exchange.engine.clone());
     let caller = Caller {
-        provenance: Provenance { standing: Standing::Operator, depth: 0 },
+        provenance: Provenance::from(Standing::Operator),
         iid: id.to_string().into(),
         trace_id: id.to_string().into(),
         lane: outbox::lane(id.as_bytes()),

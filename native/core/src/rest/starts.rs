@@ -124,7 +124,7 @@ impl Exchange {
             id: Uuid::new_v4().into_bytes(),
             client_id: "http_api".into(),
             username: Some(self.request.user.name.clone()),
-            provenance: Provenance { standing: Standing::Operator, depth: 0 },
+            provenance: Provenance::from(Standing::Operator),
             ..Message::default()
         };
         Ok(Arc::new(Seed { message: Arc::new(message), extra }))

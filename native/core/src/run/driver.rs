@@ -20,7 +20,7 @@ use super::site::Site;
 use crate::catalog::Catalog;
 use crate::clock::{self, Millis};
 use crate::engine::Engine;
-use crate::fault::{self, Code, Fault};
+use crate::fault;
 use crate::pipeline::step::Performed;
 use crate::tool::Caller;
 
@@ -88,13 +88,15 @@ impl Driver<'_> {
             if let Some(topic) = lifecycle.topic() {
                 lifecycle.started(topic, &run).await;
             }
-            // Neither needs a write of its own: after a crash the run comes to the same again.
-            self.log
-                .push(self.check_depth(seed).map_or_else(Record::Aborted, |()| Record::Started));
+            let (link, limits) = (seed.message.provenance.link, &self.engine.settings().limits);
+            let extended = self.engine.chains.extend(link, limits);
+            // Neither needs a write of its own: after a crash the run is judged again.
+            self.log.push(extended.map_or_else(Record::Aborted, |()| Record::Started));
         }
         if let Some(exit) = self.work(&mut run, is_resumed).await {
             return exit;
         }
+        drop(self.log.take_place());
         let ending = run.ending.clone().unwrap_or(Ok(()));
         let (topic, sender) = (lifecycle.topic(), self.caller.sender());
         if topic.is_some() || self.caller.order.is_some() {
@@ -112,16 +114,6 @@ impl Driver<'_> {
             sender.answer(self.engine, &self.log.last_outcome()).await;
         }
         Exit::Ended(ending)
-    }
-
-    fn check_depth(&self, seed: &Seed) -> Result<(), Fault> {
-        let max_depth = self.engine.settings().limits.max_chain_depth;
-        if seed.message.provenance.depth < max_depth {
-            return Ok(());
-        }
-        Err(Code::ChainTooDeep.because(format!(
-            "{max_depth} runs have triggered each other (limits.max_chain_depth); look for a pipeline that starts itself"
-        )))
     }
 
     /// Returns `None` when the run has ended.
@@ -204,6 +196,9 @@ impl Driver<'_> {
     }
 
     async fn perform(self, effect: Effect) -> Record {
+        if !matches!(&effect, Effect::Perform { work, .. } if work.converses()) {
+            drop(self.log.take_place());
+        }
         match effect {
             Effect::Perform { address, timeout_ms, began_at, work } => {
                 let Self { engine, log, caller, catalog } = self;

@@ -13,6 +13,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use uuid::Uuid;
 
+use super::line::Place;
 use super::machine::Failure;
 use super::record::{Address, Logged, ModelCall, Record, Seed, Spot};
 use crate::catalog::Entry;
@@ -55,6 +56,7 @@ pub(super) struct State {
     pub deadlines: Vec<Millis>,
     pub ended_at: Option<Millis>,
     pub failure: Option<Box<Failure>>,
+    place: Option<Box<Place>>,
     /// Is there only while the run needs it, since most logs are waiting or short-lived.
     memory: Option<Box<Memory>>,
 }
@@ -200,6 +202,15 @@ impl Log {
             };
             Arc::new(Caller::of_run(self.iid, &seed.message, event, order))
         })
+    }
+
+    pub(super) fn join_line(&self) {
+        self.pipeline.line.iter().for_each(|line| self.state().place = Some(line.join()));
+    }
+
+    /// Its place in the pipeline's line, for the first who asks.
+    pub fn take_place(&self) -> Option<Box<Place>> {
+        self.pipeline.line.as_ref().and_then(|_| self.state().place.take())
     }
 
     pub(super) fn announce_end(&self) {

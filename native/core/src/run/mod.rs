@@ -4,6 +4,7 @@
 //! [`intake`] lets runs start as the limits in [`queue`] allow. [`history`] keeps the logs of
 //! finished runs, and [`control`] is what people do with runs.
 
+mod chains;
 mod context;
 mod control;
 mod driver;
@@ -13,6 +14,7 @@ pub mod inquiry;
 mod intake;
 mod journal;
 mod lifecycle;
+mod line;
 pub mod live;
 mod log;
 mod machine;
@@ -23,12 +25,14 @@ mod record;
 mod site;
 pub mod watch;
 
+pub use chains::Chains;
 pub use context::Context;
 pub use control::MAX_WAIT;
 pub use history::History;
 pub use inquiry::Inquiry;
 pub use intake::Runs;
 pub use journal::Journal;
+pub use line::Line;
 pub use log::Log;
 pub use machine::Failure;
 pub use order::{Order, Pins, Purpose, Requester};

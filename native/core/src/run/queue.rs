@@ -255,6 +255,9 @@ impl Queue {
             }
             line_up(&mut lane.waiting, member.log.iid);
         }
+        if member.phase == Phase::Running {
+            member.log.join_line();
+        }
         member.tally(lane, &mut self.total, |sum, part| *sum += part);
         self.members.insert(member.log.iid, member);
     }
@@ -262,6 +265,7 @@ impl Queue {
     /// The run must not be in its lane's line.
     fn leave(&mut self, iid: Uuid) -> Option<Member> {
         let member = self.members.remove(&iid)?;
+        drop(member.log.take_place());
         member.tally(self.lanes.get_mut(&member.log.pipeline.id)?, &mut self.total, |sum, part| {
             *sum -= part
         });

@@ -176,14 +176,14 @@ impl Actor {
 
     async fn emit(&self, to: Asker, frame: Frame, ids: &Ids, usage: Usage) {
         let Self { engine, sid, .. } = self;
-        let topic =
-            if to == Asker::Topic { Some(format!("$sess/out/{sid}")) } else { heard(engine, sid) };
+        let is_client = *to.audience() == Asker::Topic;
+        let topic = if is_client { Some(format!("$sess/out/{sid}")) } else { heard(engine, sid) };
         if let Some(topic) = topic {
             // A run's lane, so that the mirror of its frames keeps its place among the run's own.
             let run = ids
                 .iid
                 .as_deref()
-                .filter(|_| to != Asker::Topic)
+                .filter(|_| !is_client)
                 .and_then(|iid| uuid::Uuid::try_parse(iid).ok());
             let lane = run
                 .map_or_else(|| outbox::lane(sid.as_bytes()), |iid| outbox::lane(iid.as_bytes()));
@@ -192,7 +192,10 @@ impl Actor {
             }
         }
         match to {
-            Asker::Topic => {}
+            Asker::Relay { node, number } if matches!(frame, Frame::End { .. }) => {
+                engine.cluster.send(&node, &Envelope::Ended { number })
+            }
+            Asker::Topic | Asker::Relay { .. } => {}
             Asker::Ticket { node, number } if node == engine.cluster.node => {
                 engine.sessions.to_ticket(number, frame)
             }

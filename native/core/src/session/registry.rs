@@ -1,6 +1,6 @@
 //! The sessions that are at work on this node, and the way to one that is anywhere.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -11,15 +11,17 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use super::actor::{self, Mail};
-use super::machine::Asker;
-use super::{Frame, Input, Request, Usage, wire};
+use super::machine::{Asker, Ids};
+use super::{Frame, Input, Request, Usage, store, wire};
 use crate::cluster::Envelope;
 use crate::engine::{Admission, Engine};
 use crate::fault::{Code, Fault};
+use crate::outbox;
 
 pub struct Sessions {
     live: Mutex<HashMap<Arc<str>, Live>>,
-    tickets: Mutex<HashMap<u64, Stub>>,
+    /// The requests that were made through this node, in order.
+    stubs: Mutex<BTreeMap<u64, Stub>>,
     next_ticket: AtomicU64,
     /// Frames from MQTT, which one task reads in the order in which they came.
     frames: OnceLock<mpsc::UnboundedSender<Arrival>>,
@@ -34,11 +36,16 @@ struct Live {
     is_private: bool,
 }
 
-/// The registry's half of a ticket.
 struct Stub {
-    frames: mpsc::UnboundedSender<Frame>,
+    waiter: Waiter,
     /// The other node that has the request, if any.
     peer: Option<Arc<str>>,
+}
+
+enum Waiter {
+    Ticket(mpsc::UnboundedSender<Frame>),
+    /// A client of the session with this sid. It gets its frames from the session's node.
+    Client(Arc<str>, Ids),
 }
 
 /// A request that is waiting for its frames. Dropping it gives the request up.
@@ -47,7 +54,6 @@ pub struct Ticket {
     sid: Arc<str>,
     number: u64,
     frames: mpsc::UnboundedReceiver<Frame>,
-    peer: Option<Arc<str>>,
     has_ended: bool,
 }
 
@@ -55,27 +61,18 @@ pub fn ask(engine: &Arc<Engine>, sid: &Arc<str>, request: Request) -> Ticket {
     let sessions = &engine.sessions;
     let (sender, frames) = mpsc::unbounded_channel();
     let number = sessions.next_ticket.fetch_add(1, Ordering::Relaxed);
-    let mut ticket = Ticket {
-        engine: engine.clone(),
-        sid: sid.clone(),
-        number,
-        frames,
-        peer: None,
-        has_ended: false,
-    };
+    let ticket =
+        Ticket { engine: engine.clone(), sid: sid.clone(), number, frames, has_ended: false };
     // Held until the peer is noted, so that its going down cannot be missed.
-    let mut tickets = sessions.tickets.lock();
-    ticket.peer = sessions.route(engine, sid, Input::Request(Box::new(request), ticket.asker()));
-    tickets.insert(number, Stub { frames: sender, peer: ticket.peer.clone() });
+    let mut stubs = sessions.stubs.lock();
+    let peer = sessions.route(engine, sid, Input::Request(Box::new(request), ticket.asker()));
+    stubs.insert(number, Stub { waiter: Waiter::Ticket(sender), peer });
     ticket
 }
 
 impl Ticket {
     pub async fn next(&mut self) -> Frame {
-        let frame = self.frames.recv().await.unwrap_or_else(|| Frame::End {
-            outcome: Err(Code::NodeUnreachable.because("the session's node went down")),
-            spent: Usage::default(),
-        });
+        let frame = self.frames.recv().await.unwrap_or_else(node_lost);
         self.has_ended = matches!(frame, Frame::End { .. });
         frame
     }
@@ -87,9 +84,10 @@ impl Ticket {
     /// Goes where the request went, since the sid may have got another owner meanwhile.
     fn follow_up(&self, input: Input) {
         let Self { engine, sid, .. } = self;
-        match &self.peer {
+        let peer = engine.sessions.stubs.lock().get(&self.number).and_then(|it| it.peer.clone());
+        match peer {
             Some(peer) => {
-                engine.cluster.send(peer, &Envelope::ToSession { sid: sid.clone(), input })
+                engine.cluster.send(&peer, &Envelope::ToSession { sid: sid.clone(), input })
             }
             None => drop(engine.sessions.route(engine, sid, input)),
         }
@@ -102,10 +100,10 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.engine.sessions.tickets.lock().remove(&self.number);
         if !self.has_ended {
             self.follow_up(Input::Abandon(self.asker()));
         }
+        self.engine.sessions.forget(self.number);
     }
 }
 
@@ -115,7 +113,7 @@ impl Default for Sessions {
         let next_ticket = AtomicU64::new(rand::random::<u64>() >> 1);
         Self {
             live: Mutex::default(),
-            tickets: Mutex::default(),
+            stubs: Mutex::default(),
             next_ticket,
             frames: OnceLock::new(),
         }
@@ -135,10 +133,13 @@ impl Sessions {
             let owner = engine.clone();
             engine.spawn(async move {
                 while let Some((sid, admission, frame)) = inbox.recv().await {
-                    let input = match (
-                        wire::read_frame(&frame),
-                        admission.and_then(|_| owner.sessions.has_room(&owner, &sid)),
-                    ) {
+                    let room = owner.sessions.has_room(&owner, &sid).and(admission);
+                    let input = match (wire::read_frame(&frame), room) {
+                        (Input::Request(mut request, _), Ok(room)) => {
+                            request.room = Some(Arc::new(room));
+                            owner.sessions.take_request(&owner, sid, request);
+                            continue;
+                        }
                         (Input::Request(request, _), Err(fault)) => {
                             Input::Malformed(fault, request.ids())
                         }
@@ -153,6 +154,20 @@ impl Sessions {
             frames
         });
         let _ = frames.send((sid, admission, frame));
+    }
+
+    fn take_request(&self, engine: &Arc<Engine>, sid: Arc<str>, request: Box<Request>) {
+        // Locked first, as in `ask`.
+        let mut stubs = self.stubs.lock();
+        let Some(peer) = engine.cluster.owner(&sid).filter(|_| !self.is_live(&sid)) else {
+            return self.deliver(engine, &sid, Input::Request(request, Asker::Topic));
+        };
+        let number = self.next_ticket.fetch_add(1, Ordering::Relaxed);
+        let waiter = Waiter::Client(sid.clone(), request.ids());
+        let input =
+            Input::Request(request, Asker::Relay { node: engine.cluster.node.clone(), number });
+        engine.cluster.send(&peer, &Envelope::ToSession { sid, input });
+        stubs.insert(number, Stub { waiter, peer: Some(peer) });
     }
 
     fn has_room(&self, engine: &Engine, sid: &str) -> Result<(), Fault> {
@@ -215,14 +230,53 @@ impl Sessions {
     }
 
     pub fn to_ticket(&self, number: u64, frame: Frame) {
-        self.tickets.lock().get(&number).map(|stub| stub.frames.send(frame));
+        if let Some(Stub { waiter: Waiter::Ticket(frames), .. }) = self.stubs.lock().get(&number) {
+            let _ = frames.send(frame);
+        }
+    }
+
+    pub fn forget(&self, number: u64) {
+        self.stubs.lock().remove(&number);
+    }
+
+    /// Sends a peer's input on, and tells the node of a request which node to watch now.
+    pub fn pass_on(&self, engine: &Engine, holder: Arc<str>, sid: Arc<str>, input: Input) {
+        if let Input::Request(_, Asker::Ticket { node, number } | Asker::Relay { node, number }) =
+            &input
+        {
+            engine
+                .cluster
+                .send(node, &Envelope::Passed { number: *number, holder: holder.clone() });
+        }
+        engine.cluster.send(&holder, &Envelope::ToSession { sid, input });
+    }
+
+    pub fn passed(&self, engine: &Arc<Engine>, number: u64, holder: Arc<str>) {
+        self.stubs.lock().entry(number).and_modify(|stub| stub.peer = Some(holder.clone()));
+        if !engine.cluster.is_up(&holder) {
+            self.end_orphans(engine);
+        }
+    }
+
+    /// Ends the requests whose nodes are gone. A ticket learns of that by losing its stub.
+    fn end_orphans(&self, engine: &Arc<Engine>) {
+        let is_lost = |_: &u64, stub: &mut Stub| {
+            stub.peer.as_ref().is_some_and(|peer| !engine.cluster.is_up(peer))
+        };
+        let orphans: Vec<_> = self.stubs.lock().extract_if(.., is_lost).collect();
+        let owner = engine.clone();
+        engine.spawn(async move {
+            for (_, Stub { waiter, .. }) in orphans {
+                if let Waiter::Client(sid, ids) = waiter {
+                    tell_of_loss(&owner, &sid, ids).await;
+                }
+            }
+        });
     }
 
     /// Ends the waits for nodes that are gone, and keeps the sessions that are at work here.
-    pub fn peers_changed(&self, engine: &Engine) {
-        self.tickets
-            .lock()
-            .retain(|_, stub| stub.peer.as_ref().is_none_or(|peer| engine.cluster.is_up(peer)));
+    pub fn peers_changed(&self, engine: &Arc<Engine>) {
+        self.end_orphans(engine);
         for (sid, session) in self.live.lock().iter().filter(|(_, session)| !session.is_private) {
             engine.cluster.hold(sid);
             let _ = session.mailbox.send(Mail::PeersChanged);
@@ -264,6 +318,20 @@ impl Sessions {
         for mailbox in mailboxes {
             mailbox.closed().await;
         }
+    }
+}
+
+fn node_lost() -> Frame {
+    let outcome = Err(Code::NodeUnreachable.because("the session's node went down; ask again"));
+    Frame::End { outcome, spent: Usage::default() }
+}
+
+/// The frame has the usage of the finished turns, and their ids where the request gave none.
+async fn tell_of_loss(engine: &Engine, sid: &str, Ids { iid, trace_id }: Ids) {
+    let stored = store::load(engine, sid).await.ok().flatten().unwrap_or_default();
+    let ids = Ids { iid: iid.or(stored.ids.iid), trace_id: trace_id.or(stored.ids.trace_id) };
+    for json in wire::write_frames(&node_lost(), sid, &ids, stored.usage) {
+        engine.outbox.report(format!("$sess/out/{sid}"), outbox::lane(sid.as_bytes()), &json).await;
     }
 }
 

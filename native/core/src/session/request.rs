@@ -13,6 +13,7 @@ use super::wire::Amendment;
 use crate::clock::Millis;
 use crate::data::{self, images};
 use crate::definition::Invalid;
+use crate::engine::Admission;
 use crate::model::{Payer, Target};
 use crate::tool::Outcome;
 
@@ -34,6 +35,9 @@ pub struct Request {
     pub replay: Vec<Arc<Reply>>,
     /// Whether the asker wants the answer in chunks as well.
     pub streams: bool,
+    /// Counts a client's request against the node's bounds until its turn begins.
+    #[serde(skip)]
+    pub room: Option<Arc<Admission>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -295,6 +295,30 @@ mod tests {
         #![proptest_config(crate::data::seeded())]
 
         #[test]
+        fn a_damaged_frame_is_read_or_called_invalid(
+            frame in prop::sample::select(&[
+                r#"{"type":"request","provider_name":"p","model":"m","input":{"a":"data:image/png;base64,AAAA"},"tool_choice":{"name":"f"},"tools":[{"name":"f","parameters":{"properties":{"a":{"$ref":"a","pattern":"é+"}}}}],"temperature":0.5,"max_tokens":9}"#,
+                r#"{"type":"tool_result","call_id":"c","response":{"status":"ok","result":[1],"attachments":[{"mime_type":"image/png","data":"AAAA"},{"url":"http://a/b"}]}}"#,
+                r#"{"type":"event","trace_id":7,"event":["data:image/jpeg;base64,/9j/",{"é":null}]}"#,
+            ]),
+            damage in prop::collection::vec((any::<prop::sample::Index>(), 0..4usize, r#"[#é温"\[\]{}:,;/.0e-]{0,2}|null|9{20}"#), 1..4),
+        ) {
+            let mut bytes = frame.as_bytes().to_vec();
+            for (position, length, text) in damage {
+                let start = position.index(bytes.len());
+                bytes.splice(start..bytes.len().min(start + length), text.into_bytes());
+            }
+            match read_frame(&bytes) {
+                Input::Malformed(fault, _) => prop_assert_eq!(fault.code, Code::InvalidFrame),
+                Input::Request(request, _) => {
+                    let SetupChange::Amend(amendment) = request.setup else { panic!("a frame amends") };
+                    prop_assert!(amendment.apply(None).err().is_none_or(|invalid| !invalid.field.is_empty()));
+                }
+                _ => {}
+            }
+        }
+
+        #[test]
         fn any_frame_is_read_or_refused_with_its_iid(
             kind in "request|tool_result|event|stop|x",
             fields in prop::collection::vec((

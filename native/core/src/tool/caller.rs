@@ -40,8 +40,8 @@ impl Caller {
                 username: message.username.clone(),
             },
         };
-        let Provenance { standing, depth } = message.provenance;
-        let provenance = Provenance { standing, depth: depth.saturating_add(1) };
+        let Provenance { standing, link } = message.provenance;
+        let provenance = Provenance { standing, link: link.next(lane) };
         Self { provenance, iid, trace_id, lane, origin, order }
     }
 

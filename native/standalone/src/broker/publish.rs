@@ -55,7 +55,7 @@ impl Broker {
             from: rmqtt::types::From::from_custom(client.id.clone()),
             publish,
             protocol_version: client.protocol().await.ok(),
-            provenance: Some(Provenance { standing, depth: 0 }),
+            provenance: Some(Provenance::from(standing)),
         };
         match delay {
             Some(delay) => self.publish_after(delay, envelope),
@@ -116,7 +116,11 @@ impl Broker {
     async fn offer(&self, message: Message) -> Outcome {
         let (receipt, kept) = oneshot::channel();
         let receipt = move |kept| _ = receipt.send(kept);
-        match self.agent.accept(message, || Box::new(receipt)) {
+        let verdict = match self.agent.reader_for(&message) {
+            Some(reader) => reader.accept(message, Box::new(receipt)).await,
+            None => self.agent.accept(message, || Box::new(receipt)),
+        };
+        match verdict {
             Verdict::Ignored => Outcome::NoReceiver,
             Verdict::Taken => Outcome::Received,
             Verdict::Pending if kept.await == Ok(true) => Outcome::Received,

@@ -42,6 +42,13 @@ impl Function {
         function.ok_or_else(|| Error::UnknownFunction(name.into()))
     }
 
+    /// Whether it neither searches by a pattern nor can give much more than it is given.
+    pub fn is_frugal(&self) -> bool {
+        let multipliers =
+            ["pad", "replace", "sprintf_s", "join_to_string", "bin2hexstr", "rand_str"];
+        !matches!(self.body, Body::Matching(_)) && !multipliers.contains(&self.name)
+    }
+
     pub fn check_arity(&self, given: usize) -> Result<(), Error> {
         if self.arity.contains(&given) {
             return Ok(());

@@ -3,7 +3,7 @@
 
 use cel::{Context, DeclarationError, ExecutionError, ResolveResult, Value};
 
-use super::convert::charge;
+use super::convert::{OVERDRAWN, charge};
 
 /// Passes its argument through, counting it against the evaluation's allowance.
 pub const COUNT: &str = "@count";
@@ -55,9 +55,7 @@ pub fn declare(context: &mut Context) -> Result<(), DeclarationError> {
 }
 
 fn count(value: Value) -> ResolveResult {
-    charge(&value)
-        .map(|()| value)
-        .ok_or_else(|| ExecutionError::function_error("the expression", "is too costly"))
+    charge(&value).map(|()| value).ok_or(OVERDRAWN)
 }
 
 /// Two numbers, unless they are integers of one kind.

@@ -12,6 +12,8 @@ use serde_json::{Number, Value};
 const ALLOWANCE_BYTES: usize = 32 << 20;
 /// What any value takes besides its text.
 const VALUE_BYTES: usize = 32;
+/// A loop goes on after any other kind of error, in case a later item decides it.
+pub const OVERDRAWN: cel::ExecutionError = cel::ExecutionError::Interrupted;
 
 thread_local! {
     /// `None` once it is overdrawn. CEL's functions take no state, and an evaluation stays on its thread.
@@ -27,7 +29,7 @@ pub fn with_allowance<T>(evaluate: impl FnOnce() -> T) -> Result<T, String> {
         .ok_or_else(|| format!("it reads and builds over {} MiB of values", ALLOWANCE_BYTES >> 20))
 }
 
-fn spend(bytes: usize) -> Option<()> {
+pub fn spend(bytes: usize) -> Option<()> {
     ALLOWANCE.set(ALLOWANCE.get()?.checked_sub(VALUE_BYTES + bytes));
     ALLOWANCE.get().map(drop)
 }

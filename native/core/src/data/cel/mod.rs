@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod convert;
+mod matching;
 mod prepare;
 #[cfg(test)]
 mod tests;
@@ -33,6 +34,7 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 static FUNCTIONS: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
     let mut context = Context::with_env(ENV.clone());
     arithmetic::declare(&mut context)
+        .and_then(|()| matching::declare(&mut context))
         .expect("our names cannot be written in CEL, so they do not clash");
     context
 });
@@ -41,6 +43,7 @@ pub struct Cel {
     field: &'static str,
     expression: IdedExpr,
     reads: Vec<Read>,
+    passes: u32,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -84,13 +87,19 @@ impl Cel {
                     excerpt(&first.unwrap_or_default(), 200)
                 ))
             })?;
-        let reads = prepare::prepare(&mut expression, &ENV).map_err(invalid)?;
-        Ok(Self { field, expression, reads })
+        let (reads, passes) = prepare::prepare(&mut expression, &ENV).map_err(invalid)?;
+        Ok(Self { field, expression, reads, passes })
     }
 
     /// The names in the scope that it may read.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.reads.iter().map(|read| read.path[0].as_str())
+    }
+
+    /// About how many passes over the scope an evaluation makes, or `u32::MAX` if it has a loop or
+    /// a regular expression.
+    pub fn passes(&self) -> u32 {
+        self.passes
     }
 
     pub fn holds(&self, scope: &dyn Scope) -> Result<bool, CelError> {

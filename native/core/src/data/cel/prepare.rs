@@ -5,7 +5,7 @@ use cel::common::ast::{CallExpr, EntryExpr, Expr};
 use cel::{Env, IdedExpr};
 use serde_json::Value;
 
-use super::arithmetic;
+use super::{arithmetic, matching};
 use crate::data::Scope;
 
 /// Followed by a number, the variable for that one of the reads. CEL cannot spell it.
@@ -40,10 +40,12 @@ impl Read {
     }
 }
 
-pub fn prepare(expression: &mut IdedExpr, env: &Env) -> Result<Vec<Read>, String> {
-    let mut preparer = Preparer { env, reads: Vec::new(), bound: Vec::new() };
+/// Returns the reads, and the passes that [`super::Cel::passes`] tells of.
+pub fn prepare(expression: &mut IdedExpr, env: &Env) -> Result<(Vec<Read>, u32), String> {
+    let mut preparer =
+        Preparer { env, reads: Vec::new(), bound: Vec::new(), innermost: 0, passes: 0 };
     preparer.visit(expression, 0)?;
-    Ok(preparer.reads)
+    Ok((preparer.reads, preparer.passes))
 }
 
 struct Preparer<'a> {
@@ -51,12 +53,20 @@ struct Preparer<'a> {
     reads: Vec<Read>,
     /// The variables of the enclosing loops.
     bound: Vec<String>,
+    /// Where those of the innermost loop begin.
+    innermost: usize,
+    passes: u32,
 }
 
 impl Preparer<'_> {
     fn visit(&mut self, node: &mut IdedExpr, depth: usize) -> Result<(), String> {
         if depth > MAX_DEPTH {
             return Err(format!("an expression can be nested at most {MAX_DEPTH} operations deep"));
+        }
+        self.passes = self.passes.saturating_add(1);
+        if self.is_of_an_outer_loop(&node.expr) {
+            count(node);
+            return Ok(());
         }
         if let Some(read) = self.as_read(&node.expr) {
             node.expr = Expr::Ident(format!("{READ}{}", self.reads.len()));
@@ -79,6 +89,7 @@ impl Preparer<'_> {
                 self.visit(&mut each.iter_range, depth + 1)?;
                 self.visit(&mut each.accu_init, depth + 1)?;
                 let outer = self.bound.len();
+                let enclosing = std::mem::replace(&mut self.innermost, outer);
                 self.bound.extend(
                     [&each.iter_var, &each.accu_var].into_iter().chain(&each.iter_var2).cloned(),
                 );
@@ -86,6 +97,7 @@ impl Preparer<'_> {
                     self.visit(part, depth + 1)?;
                 }
                 self.bound.truncate(outer);
+                (self.innermost, self.passes) = (enclosing, u32::MAX);
                 Ok(())
             }
             Expr::Struct(_) => {
@@ -113,6 +125,12 @@ impl Preparer<'_> {
         if !is_accumulating && let Some(ours) = arithmetic::replacement(name) {
             call.func_name = ours.to_owned();
         }
+        if call.func_name == "matches" {
+            call.args.splice(..0, call.target.take().map(|text| *text));
+            let is_literal = matches!(call.args[..], [_, IdedExpr { expr: Expr::Literal(_), .. }]);
+            call.func_name = if is_literal { matching::LITERAL } else { matching::COMPUTED }.into();
+            self.passes = u32::MAX;
+        }
         call.target
             .as_deref_mut()
             .into_iter()
@@ -124,14 +142,20 @@ impl Preparer<'_> {
     fn visit_part(&mut self, part: &mut IdedExpr, depth: usize) -> Result<(), String> {
         self.visit(part, depth + 1)?;
         if !self.bound.is_empty() && !matches!(part.expr, Expr::Literal(_)) {
-            let args = vec![std::mem::take(part)];
-            part.expr = Expr::Call(CallExpr {
-                func_name: arithmetic::COUNT.to_owned(),
-                target: None,
-                args,
-            });
+            count(part);
         }
         Ok(())
+    }
+
+    /// Such a value is used again at each turn of the inner loop, however large it is.
+    fn is_of_an_outer_loop(&self, expr: &Expr) -> bool {
+        match expr {
+            Expr::Select(select) => !select.test && self.is_of_an_outer_loop(&select.operand.expr),
+            Expr::Ident(name) => {
+                self.bound.iter().rposition(|it| it == name).is_some_and(|at| at < self.innermost)
+            }
+            _ => false,
+        }
     }
 
     fn as_read(&self, mut expr: &Expr) -> Option<Read> {
@@ -152,4 +176,10 @@ impl Preparer<'_> {
         path.reverse();
         Some(Read { path, is_test })
     }
+}
+
+fn count(node: &mut IdedExpr) {
+    let args = vec![std::mem::take(node)];
+    node.expr =
+        Expr::Call(CallExpr { func_name: arithmetic::COUNT.to_owned(), target: None, args });
 }

@@ -87,6 +87,41 @@ fn doubling_in_a_loop_is_bounded() {
     }
 }
 
+#[test]
+fn patterns_and_nested_loops_give_what_cel_gives() {
+    for source in [
+        r"event.id.matches('^f\\d$') && !matches(event.id, '^g')",
+        "['f', '1'].all(part, event.id.matches(part))",
+        "event.alarms.exists(a, event.alarms.exists(b, a.level > b.level + 1 && has(a.level)))",
+        "[event].all(e, [0, 1].all(i, e.alarms[i].level < e.t && e.alarms.exists(i, i.level == 3)))",
+    ] {
+        assert_eq!(holds(source), Ok(true), "{source}");
+    }
+    assert_eq!(holds("event.alarms.all(a, [1].all(b, a.other > b))"), Err(CelError::Missing));
+    assert!(matches!(holds("event.id.matches('(')"), Err(CelError::Failed(_))));
+}
+
+#[test]
+fn a_large_value_is_paid_for_at_each_turn_of_a_loop() {
+    let scope = json!({"texts": ["a".repeat(1 << 20)], "words": vec!["b"; 50_000]});
+    for source in
+        ["texts.exists(t, words.exists(w, t.contains(w)))", "words.exists(w, 'a'.matches(w))"]
+    {
+        let outcome = Cel::compile("when", source).unwrap().holds(scope.as_object().unwrap());
+        assert_eq!(
+            outcome,
+            Err(CelError::Failed("it reads and builds over 32 MiB of values".into()))
+        );
+    }
+}
+
+#[test]
+fn only_loops_and_patterns_have_no_bound_on_their_passes() {
+    let passes = |source| Cel::compile("when", source).unwrap().passes();
+    assert_eq!(passes("event.t > 1 && has(event.a.b)"), 5);
+    assert_eq!(["event.list.all(x, x)", "event.id.matches('a')"].map(passes), [u32::MAX; 2]);
+}
+
 proptest! {
     #![proptest_config(crate::data::seeded())]
 

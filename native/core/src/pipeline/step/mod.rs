@@ -120,6 +120,11 @@ pub trait Action: Send + Sync {
         Ok(())
     }
 
+    /// Whether it takes a turn in a conversation that other runs share.
+    fn converses(&self) -> bool {
+        false
+    }
+
     /// The tools that it names, each with the field that does.
     fn tools(&self) -> Vec<(String, Arc<str>)> {
         Vec::new()
@@ -179,6 +184,11 @@ pub trait Work: Send + Sync {
     async fn perform(self: Box<Self>, site: &Site<'_>) -> Performed;
 
     fn brief(&self) -> Brief;
+
+    /// Whether it uses the run's place in the pipeline's line.
+    fn converses(&self) -> bool {
+        false
+    }
 }
 
 /// What the history shows of a piece of [`Work`].

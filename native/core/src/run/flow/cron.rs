@@ -122,7 +122,7 @@ async fn offer(
         timestamp: clock::now(),
         id: Uuid::now_v7().into_bytes(),
         client_id: "emqx_agent".into(),
-        provenance: Provenance { standing: Standing::Operator, depth: 0 },
+        provenance: Provenance::from(Standing::Operator),
         ..Message::default()
     });
     let (is_kept, (receipt, kept)) = (Arc::<AtomicBool>::default(), oneshot::channel());

@@ -73,7 +73,7 @@ fn last_of(events: &[Event]) -> Option<(Message, Map<String, Value>)> {
     let last = events.last()?;
     let mut message = Message::clone(&last.seed.message);
     for other in events.iter().map(|event| event.seed.message.provenance) {
-        message.provenance.depth = message.provenance.depth.max(other.depth);
+        message.provenance.link = message.provenance.link.max(other.link);
         if other.standing == Standing::Device {
             message.provenance.standing = Standing::Device;
         }

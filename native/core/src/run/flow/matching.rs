@@ -20,12 +20,40 @@ use crate::pipeline::{Pipeline, Variables, Watch};
 use crate::run::context::describe;
 use crate::{Receipt, Verdict, access};
 
-/// A larger payload is read on the journal's thread.
-const MAX_INLINE_BYTES: usize = 4096;
+/// What a scheduler may read, and the most passes over it that its expressions may make. Together
+/// they keep it well under a millisecond.
+const MAX_SHORT_BYTES: u64 = 4096;
+const MAX_SHORT_WORK: u64 = 16 * MAX_SHORT_BYTES;
+/// What a pass costs besides the topic and the payload.
+const PASS_BYTES: u64 = 64;
+
+/// How long the calling thread may be held.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Time {
+    /// What is costly to read is left to the journal's thread.
+    Short,
+    Ample,
+}
+
+/// If the message is costly to read, the pipeline that has the most part in that.
+pub fn costliest(engine: &Engine, message: &Message) -> Option<Arc<Entry<Pipeline>>> {
+    let (catalog, mut passes, mut costliest) = (engine.definitions.current(), 0, None);
+    catalog.triggers.for_each_match(&message.topic, |pipeline| {
+        passes += u64::from(pipeline.passes);
+        costliest = std::cmp::max_by_key(costliest, Some(pipeline), |it| it.map(|it| it.passes));
+    });
+    costliest.filter(|_| is_costly(message, passes)).cloned()
+}
+
+fn is_costly(message: &Message, passes: u64) -> bool {
+    let bytes = (message.topic.len() + message.payload.len()) as u64;
+    passes > 0 && (bytes > MAX_SHORT_BYTES || passes * (bytes + PASS_BYTES) > MAX_SHORT_WORK)
+}
 
 /// Starts a run of each pipeline that the message triggers, or hands it to the pipeline's rules.
 pub fn accept(
     engine: &Arc<Engine>,
+    time: Time,
     message: Message,
     receipt: impl FnOnce() -> Receipt,
 ) -> Verdict {
@@ -39,8 +67,11 @@ pub fn accept(
         }
         was_heard = true;
         let has_rules = !pipeline.flow.rules.are_none();
-        let is_read = has_rules || pipeline.trigger.when.is_some();
-        let letter = if is_read && message.payload.len() > MAX_INLINE_BYTES {
+        // Nobody reads a payload that is too large, since it is refused.
+        let letter = if is_costly(&message, pipeline.passes.into())
+            && (time == Time::Short
+                || message.payload.len() as u64 > engine.settings().limits.max_payload_bytes)
+        {
             None
         } else {
             match reading.sift(engine, pipeline) {

@@ -24,7 +24,7 @@ use std::sync::atomic::AtomicBool;
 use uuid::Uuid;
 
 pub(super) use keeper::Keeper;
-pub use matching::accept;
+pub use matching::{Time, accept, costliest};
 pub(super) use outcome::Outcome;
 pub use post::Dispatch;
 

@@ -51,6 +51,18 @@ pub enum Asker {
         node: Arc<str>,
         number: u64,
     },
+    /// As `Topic`, by way of a node that ends the request itself if the session's node goes down.
+    Relay {
+        node: Arc<str>,
+        number: u64,
+    },
+}
+
+impl Asker {
+    /// Who sees its frames, and answers its calls.
+    pub fn audience(&self) -> &Self {
+        if matches!(self, Self::Relay { .. }) { &Self::Topic } else { self }
+    }
 }
 
 /// What reaches a session from outside, from any node.
@@ -233,8 +245,10 @@ impl Session {
     }
 
     fn take_result(&mut self, result: Message, asker: Asker, now: Millis) {
-        let is_awaited =
-            self.turn.as_mut().is_some_and(|turn| turn.asker == asker && turn.take_result(result));
+        let is_awaited = self
+            .turn
+            .as_mut()
+            .is_some_and(|turn| *turn.asker.audience() == asker && turn.take_result(result));
         if is_awaited {
             self.advance(|turn, session| turn.close_round(session, now));
         } else if asker == Asker::Topic {
@@ -335,6 +349,7 @@ impl Request {
             deadline,
             replay: Vec::new(),
             streams: true,
+            room: None,
         }
     }
 }

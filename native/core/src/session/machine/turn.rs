@@ -269,7 +269,7 @@ impl Turn {
             self.announce(reply, requests, session);
         }
         // A run bounds its own calls, which may wait for a person.
-        let deadline = (self.asker == Asker::Topic)
+        let deadline = (*self.asker.audience() == Asker::Topic)
             .then(|| clock::after(now, session.settings.tool_timeout_ms));
         self.phase = Phase::Calling { results, answer, deadline };
         self.close_round(session, now)

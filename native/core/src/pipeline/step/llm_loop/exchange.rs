@@ -66,6 +66,10 @@ impl Work for Exchange {
         });
         Brief { input: self.input.clone(), tool: None, model }
     }
+
+    fn converses(&self) -> bool {
+        self.shared_sid.is_some()
+    }
 }
 
 impl Exchange {
@@ -73,7 +77,7 @@ impl Exchange {
         if site.caller.pins().is_some() {
             (self.shared_sid, self.key) = (None, None);
         }
-        let id = site.idempotency_key(None);
+        let (id, mut place) = (site.idempotency_key(None), site.log.take_place());
         let sid = self.shared_sid.clone().unwrap_or_else(|| format!("pipe-{id}").into());
         let setup = Arc::new(Setup {
             targets: self.plan.targets.clone(),
@@ -103,11 +107,16 @@ impl Exchange {
             deadline: Some(deadline()),
             replay: Vec::new(),
             streams: pen.is_some(),
+            room: None,
         };
+        if let Some(place) = &place {
+            place.await_turn().await;
+        }
         let mut moves = 0;
         loop {
             request.replay = site.log.replies(site.address);
             let ticket = session::ask(site.engine, &sid, request.clone());
+            drop(place.take());
             match self.follow(site, &sid, ticket, request.replay.len(), pen.as_ref(), usage).await {
                 Err(fault) if fault.code == Code::NodeUnreachable && moves < MAX_MOVES => {
                     moves += 1

@@ -176,6 +176,10 @@ impl Action for Compiled {
         NonZeroU64::new(180_000)
     }
 
+    fn converses(&self) -> bool {
+        self.key.is_some()
+    }
+
     fn tools(&self) -> Vec<(String, Arc<str>)> {
         self.plan
             .functions

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::catalog::Definition;
 use crate::definition;
-use crate::host::{Message, Provenance, Standing};
+use crate::host::{Link, Message, Provenance, Standing};
 use crate::pipeline::Pipeline;
 
 #[derive(Default)]
@@ -154,10 +154,16 @@ fn a_batch_has_the_least_standing_and_the_greatest_depth() {
     for (standing, depth) in
         [(Standing::Operator, 7), (Standing::Device, 0), (Standing::Operator, 1)]
     {
-        bench.handle(event(1, Provenance { standing, depth }));
+        bench.handle(event(
+            1,
+            Provenance { standing, link: Link { depth, chain: 9 - u32::from(depth) } },
+        ));
     }
     let provenance = bench.table.runs[0].1.seed.message.provenance;
-    assert_eq!(provenance, Provenance { standing: Standing::Device, depth: 7 });
+    assert_eq!(
+        provenance,
+        Provenance { standing: Standing::Device, link: Link { depth: 7, chain: 2 } }
+    );
 }
 
 #[test]
