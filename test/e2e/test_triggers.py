@@ -46,11 +46,10 @@ def test_a_large_event_meets_the_same_condition(agent):
     await_counts(agent.api, pipeline.id, received=2, filtered=1, completed=1)
 
 
-@pytest.mark.parametrize("depth", [100, 126, 4000])
-def test_a_deep_condition_over_deep_json_fits_any_stack(agent, depth):
-    pipeline = agent.pipeline(
-        trigger={"topic": unique("deep"), "when": "event == event" + " == true" * 29}
-    )
+@pytest.mark.parametrize(("operations", "depth"), [(28, 126), (4, 126), (4, 4000)])
+def test_a_deep_condition_over_deep_json_fits_any_stack(agent, operations, depth):
+    when = "event == event" + " == true" * operations
+    pipeline = agent.pipeline(trigger={"topic": unique("deep"), "when": when})
 
     pipeline.trigger(b"[" * depth + b"]" * (depth % 4000), qos=1)
 

@@ -97,7 +97,7 @@ impl Cel {
     }
 
     /// About how many passes over the scope an evaluation makes, or `u32::MAX` if it has a loop or
-    /// a regular expression.
+    /// a regular expression, or is deep.
     pub fn passes(&self) -> u32 {
         self.passes
     }

@@ -10,8 +10,10 @@ use crate::data::Scope;
 
 /// Followed by a number, the variable for that one of the reads. CEL cannot spell it.
 pub const READ: &str = "@read";
-/// Evaluation recurses, also on a broker's scheduler.
+/// Evaluation recurses, in large frames.
 const MAX_DEPTH: usize = 40;
+/// A deeper expression needs more stack than a broker's scheduler is sure to have.
+const SHALLOW_DEPTH: usize = 5;
 const BUILT_IN_NAMES: [&str; 12] = [
     "math",
     "optional",
@@ -63,7 +65,7 @@ impl Preparer<'_> {
         if depth > MAX_DEPTH {
             return Err(format!("an expression can be nested at most {MAX_DEPTH} operations deep"));
         }
-        self.passes = self.passes.saturating_add(1);
+        self.passes = self.passes.saturating_add(if depth > SHALLOW_DEPTH { u32::MAX } else { 1 });
         if self.is_of_an_outer_loop(&node.expr) {
             count(node);
             return Ok(());

@@ -116,10 +116,11 @@ fn a_large_value_is_paid_for_at_each_turn_of_a_loop() {
 }
 
 #[test]
-fn only_loops_and_patterns_have_no_bound_on_their_passes() {
+fn loops_patterns_and_deep_expressions_count_as_costly() {
     let passes = |source| Cel::compile("when", source).unwrap().passes();
     assert_eq!(passes("event.t > 1 && has(event.a.b)"), 5);
     assert_eq!(["event.list.all(x, x)", "event.id.matches('a')"].map(passes), [u32::MAX; 2]);
+    assert_eq!(passes("event + 1 + 1 + 1 + 1 + 1 > 1"), u32::MAX);
 }
 
 proptest! {
