@@ -197,11 +197,11 @@ def test_a_subscription_older_than_the_agent_gets_nothing_of_it(agent, model):
     agent.api.post("/agents", definition)
 
     Talker(agent.device(), definition["id"]).request("initializeSession")
-    agent.client.publish(f"$agent-client/{device.id}/{definition['id']}", "marker", qos=1)
-    assert {it.payload for it in heard.until(lambda it: it.payload == b"marker")} <= {
-        b"",
-        b"marker",
-    }
+    # On a topic of its own, since EMQX soon takes the subscription away.
+    markers = device.subscribe(f"marker/{device.id}", qos=1)
+    agent.client.publish(f"marker/{device.id}", "", qos=1)
+    markers.next()
+    assert not any(message.payload for message in heard.all)
 
 
 def test_a_rest_user_chats_in_a_conversation_of_their_own(agent, agent_id, talker, model):
