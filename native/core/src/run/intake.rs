@@ -317,6 +317,7 @@ impl Runs {
             )
         });
         state.shed();
+        drop(state);
         queue.park(iid);
         if has_news {
             return queue.wake(iid);
