@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use prometheus::{TextEncoder, proto};
 
+/// A type cannot use `BOUNDS.len()`: an optimised build would find a cycle in evaluating it.
+pub(super) const BOUNDED_BUCKETS: usize = 14;
+
 /// The upper bounds of every histogram's buckets: from a publish to a long model loop.
-pub const BOUNDS: [Duration; 14] = {
+pub const BOUNDS: [Duration; BOUNDED_BUCKETS] = {
     const fn ms(milliseconds: u64) -> Duration {
         Duration::from_millis(milliseconds)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::family::{BOUNDS, Value};
+use super::family::{BOUNDED_BUCKETS, BOUNDS, Value};
 use crate::fault::Code;
 
 /// A definition's meters, which all its versions share.
@@ -48,7 +48,7 @@ impl Counter {
 #[derive(Default)]
 pub struct Histogram {
     /// Not cumulative. The last is for what is above every bound.
-    buckets: [Counter; BOUNDS.len() + 1],
+    buckets: [Counter; BOUNDED_BUCKETS + 1],
     pub(super) microseconds: Counter,
 }
 
