@@ -117,6 +117,21 @@ def test_an_event_during_a_turn_joins_the_next_model_call(model, session):
     assert turns[-1].json == {"door": "open"}
 
 
+@pytest.mark.parametrize(("kind", "field"), [("event", "event"), ("request", "input")])
+def test_what_waits_for_a_busy_session_is_bounded_in_bytes(agent, model, session, kind, field):
+    agent.configure(limits={"max_waiting_bytes": 200_000})
+    thinking = Gate()
+    model.always(lambda _: says(thinking, "done"))
+    session.request("think")
+    model.prompts.next()
+
+    for _ in range(6):
+        session.send({"type": kind, field: "x" * 50_000})
+
+    assert session.expect("error")["code"] == "overloaded"
+    thinking.open()
+
+
 @pytest.mark.parametrize("persistent", [True, False])
 def test_requests_to_a_busy_session_are_each_answered_in_order(model, session, persistent):
     all_sent = Gate()

@@ -143,7 +143,8 @@ impl Sessions {
                         (Input::Request(request, _), Err(fault)) => {
                             Input::Malformed(fault, request.ids())
                         }
-                        (Input::Event(_), Err(fault)) => {
+                        (Input::Event(event, _), Ok(room)) => Input::Event(event, Some(room)),
+                        (Input::Event(..), Err(fault)) => {
                             Input::Malformed(fault, Default::default())
                         }
                         (input, _) => input,

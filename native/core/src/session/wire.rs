@@ -183,9 +183,10 @@ fn read_input(mut frame: Document, ids: &Ids) -> Result<Input, Invalid> {
                 Asker::Topic,
             ))
         }
-        Some("event") => Ok(Input::Event(user_message(
-            frame.shift_remove("event").unwrap_or_else(|| frame.into()),
-        ))),
+        Some("event") => Ok(Input::Event(
+            user_message(frame.shift_remove("event").unwrap_or_else(|| frame.into())),
+            None,
+        )),
         Some("stop") => Ok(Input::Stop),
         _ => Err(Invalid::field("type", "must be request, tool_result, event or stop")),
     }

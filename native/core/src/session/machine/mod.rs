@@ -14,6 +14,7 @@ use self::turn::Turn;
 use super::{Answer, Frame, Request, Setup, SetupChange, Usage};
 use crate::clock::Millis;
 use crate::data::as_json;
+use crate::engine::Admission;
 use crate::fault::{Code, Fault};
 use crate::settings;
 
@@ -70,7 +71,8 @@ impl Asker {
 pub enum Input {
     Request(#[serde(with = "as_json")] Box<Request>, Asker),
     ToolResult(#[serde(with = "as_json")] Message, Asker),
-    Event(#[serde(with = "as_json")] Message),
+    /// With the room that it takes of this node's bounds until a turn has it.
+    Event(#[serde(with = "as_json")] Message, #[serde(skip)] Option<Admission>),
     Stop,
     /// The asker no longer waits for its answer.
     Abandon(Asker),
@@ -106,7 +108,7 @@ pub struct Session {
     settings: settings::Sessions,
     turn: Option<Turn>,
     requests: VecDeque<(Box<Request>, Asker)>,
-    events: Vec<Message>,
+    events: Vec<(Message, Option<Admission>)>,
     pub effects: Vec<Effect>,
 }
 
@@ -149,8 +151,8 @@ impl Session {
         match input {
             Input::Request(request, asker) if is_full => self.refuse(asker, request.ids(), full()),
             Input::Request(request, asker) => self.requests.push_back((request, asker)),
-            Input::Event(_) if is_full => self.refuse(Asker::Topic, Ids::default(), full()),
-            Input::Event(event) => self.events.push(event),
+            Input::Event(..) if is_full => self.refuse(Asker::Topic, Ids::default(), full()),
+            Input::Event(event, room) => self.events.push((event, room)),
             Input::ToolResult(result, asker) => self.take_result(result, asker, now),
             Input::Stop => {
                 self.conversation.persistent = false;
@@ -201,7 +203,7 @@ impl Session {
             } else if self.events.is_empty() {
                 return;
             } else if let Some(setup) = self.conversation.setup.clone() {
-                let input = self.events.remove(0);
+                let (input, _) = self.events.remove(0);
                 let setup = SetupChange::Whole(setup);
                 self.begin(Request::following(input, setup), Asker::Topic, now);
             } else {

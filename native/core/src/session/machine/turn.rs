@@ -92,7 +92,7 @@ impl Turn {
             );
             return Some(Err(Code::MaxIterations.because(reason)));
         }
-        session.conversation.messages.append(&mut session.events);
+        session.conversation.messages.extend(session.events.drain(..).map(|(event, _)| event));
         if let Some(reply) = self.replay.pop_front() {
             self.count(&reply, 1, session);
             return self.read(reply, session, now);
