@@ -41,7 +41,15 @@ create(Name, Storage) ->
 
 -spec read(table(), binary()) -> emqx_agent_nif:answer().
 read(Table, Key) ->
-    view(Table, fun(Name) -> value(mnesia:read(Name, Key)) end).
+    case Table =:= state andalso is_alone() of
+        true -> {ok, value(mnesia:dirty_read(?STATE, Key))};
+        false -> view(Table, fun(Name) -> value(mnesia:read(Name, Key)) end)
+    end.
+
+%% With no other node to keep in step, a write has been applied when it returns. Locks, which cost
+%% several times as much as the storage, are then needed only for a condition.
+is_alone() ->
+    nodes() =:= [] andalso mria_rlog:role() =:= core.
 
 -spec scan(table(), binary(), binary(), non_neg_integer()) -> emqx_agent_nif:answer().
 scan(Table, Prefix, After, Limit) ->
@@ -73,7 +81,13 @@ name(state) -> ?STATE.
 write(definitions, Condition, Changes) ->
     flush(transaction(fun ?MODULE:commit/3, [?DEFINITIONS, Condition, Changes]));
 write(state, Condition, Changes) ->
-    transaction(fun ?MODULE:commit/3, [?STATE, Condition, Changes]).
+    case Condition =:= undefined andalso is_alone() of
+        true -> {ok, lists:foreach(fun write_unlocked/1, Changes)};
+        false -> transaction(fun ?MODULE:commit/3, [?STATE, Condition, Changes])
+    end.
+
+write_unlocked({Key, undefined}) -> mnesia:dirty_delete(?STATE, Key);
+write_unlocked({Key, Value}) -> mnesia:dirty_write({?STATE, Key, Value}).
 
 transaction(Function, Args) ->
     outcome(mria:sync_transaction(?SHARD, Function, Args, ?REPLICATION_TIMEOUT)).

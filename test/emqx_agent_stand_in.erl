@@ -31,7 +31,8 @@
     emqx_topic,
     emqx_utils_json,
     mria,
-    mria_membership
+    mria_membership,
+    mria_rlog
 ]).
 
 start(DataDir) ->
@@ -101,6 +102,7 @@ call(emqx_streams_registry, find, [_]) -> not_found;
 call(emqx_topic, join, [Levels]) -> iolist_to_binary(lists:join("/", [level(L) || L <- Levels]));
 call(emqx_utils_json, encode, [Term]) -> io_lib:format("~w", [Term]);
 call(mria, Function, Args) -> mria(Function, Args);
+call(mria_rlog, role, []) -> core;
 call(mria_membership, running_core_nodelist, []) -> [node()].
 
 match(Pattern) ->
