@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -26,6 +27,8 @@ TARBALLS = {"ours": package.TARBALL, "reference": package.REFERENCE_TARBALL, "ba
 SIDES = (*TARBALLS, "standalone")
 
 WARM_UP_SECONDS = 1.0
+# The VM keeps freed memory for about ten seconds.
+REST_SECONDS = 12
 PATIENCE_MS = 60_000
 UNLIMITED = 10**9
 # Eight digits, so that all events have one length.
@@ -60,10 +63,15 @@ class Driver:
         self._api = broker.api
         self._port = broker.mqtt_port
         self._process = psutil.Process(broker.pid)
+        self._broker = broker
         self._next_number = FIRST_NUMBER
+        self._counted = 0
 
-    def round(self, seconds: float, max_runs: int = UNLIMITED) -> Round:
+    def round(self, seconds: float, max_runs: int = UNLIMITED, is_trial: bool = False) -> Round:
         workload = self._workload
+        weigh = (
+            self._resident_at_rest if workload.cost == "memory" and not is_trial else self._resident
+        )
         job = {
             "port": self._port,
             **asdict(workload.traffic),
@@ -74,7 +82,8 @@ class Driver:
             "max_runs": max_runs,
             "patience_ms": PATIENCE_MS,
         }
-        cpu_before, resident = self._cpu_seconds(), [self._resident()]
+        resident = [weigh()]
+        cpu_before = self._cpu_seconds()
         with generator.start({"drive": job}, subprocess.PIPE) as process:
             while True:
                 try:
@@ -85,10 +94,12 @@ class Driver:
         if process.returncode:
             raise RoundFailedError(complaint.strip())
         cpu = self._cpu_seconds() - cpu_before
-        resident.append(self._resident())
+        resident.append(weigh())
         report = json.loads(output)
-        runs = report["runs"]
-        self._next_number += runs
+        self._next_number += report["runs"]
+        copies, _ = workload.traffic.unanswered or (0, "")
+        runs = report["runs"] * (1 + copies)
+        self._counted += report["runs"] * (copies or 1)
         return Round(
             cpu_us=cpu * 1e6 / runs,
             runs_per_second=runs * 1e6 / report["elapsed_us"],
@@ -101,12 +112,19 @@ class Driver:
     def check_count(self, name: str) -> str | None:
         """What is wrong, unless this count of the pipeline holds every event that was sent."""
         (counts,) = self._api.get("/status")["pipelines"].values()
-        sent = self._next_number - FIRST_NUMBER
+        sent = self._counted
         return None if counts[name] == sent else f"{counts[name]} of {sent} events are {name}"
 
     def _cpu_seconds(self) -> float:
         times = self._process.cpu_times()
         return times.user + times.system
+
+    def _resident_at_rest(self) -> int:
+        """Waits until the broker has given back what it has freed."""
+        if isinstance(self._broker, Emqx):
+            self._broker.eval("lists:foreach(fun erlang:garbage_collect/1, processes()).")
+        time.sleep(REST_SECONDS)
+        return self._resident()
 
     def _resident(self) -> int:
         return self._process.memory_info().rss
@@ -131,7 +149,9 @@ def measure(
         # A round in which all runs start together cannot be tried at a smaller size.
         if runs != workload.in_flight:
             for side in sides:
-                play(side, lambda driver: driver.round(min(seconds, WARM_UP_SECONDS)))
+                play(
+                    side, lambda driver: driver.round(min(seconds, WARM_UP_SECONDS), is_trial=True)
+                )
         limits = (UNLIMITED, runs) if runs else (seconds, UNLIMITED)
         for number in range(1 if runs else rounds):
             for side in reversed(sides) if number % 2 else sides:

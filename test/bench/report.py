@@ -48,7 +48,8 @@ def _ratio(results: dict[str, Result], figure: str) -> str:
     if cost.get("ours", 0) <= 0:
         return ""
     if "bare" in cost:
-        return f"{cost['ours'] / cost['bare'] - 1:+.1%} on no plugin"
+        added = cost["ours"] - cost["bare"]
+        return f"{added / cost['bare']:+.1%} ({added:+.1f} µs) on no plugin"
     return f"{cost['reference'] / cost['ours']:.1f} times less" if "reference" in cost else ""
 
 

@@ -19,6 +19,7 @@ class Traffic:
     topic: str = EVENT_TOPIC
     payload: str = EVENT
     qos: int = 0
+    unanswered: tuple[int, str] | None = None
     result_filter: str = RESULT_TOPIC
     number_after: str = '"n":'
     ignored: str | None = None

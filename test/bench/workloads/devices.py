@@ -37,8 +37,8 @@ def talk(ignored: str) -> Traffic:
 @workload(
     "first-delta",
     "To the first delta, among 5,000 devices",
-    in_flight=4,
-    runs=4 * DEVICES,
+    in_flight=1,
+    runs=2 * DEVICES,
     has_reference=False,
     traffic=talk(ignored="textTalkFinished"),
     routes=[completion(says("No, it is within its range."))],

@@ -1,19 +1,20 @@
 """Conditions, timers and flow control, which 1.0.0 does not have."""
 
-from bench.scene import EVENT_SCHEMA, PREFIX, RESULT_TOPIC, Scene, call
+from bench.scene import EVENT_SCHEMA, EVENT_TOPIC, PREFIX, RESULT_TOPIC, Scene, call
 from bench.workload import Traffic, wide, workload
 
 
 @workload(
     "rejected",
     "An event that `when` rejects",
-    traffic=Traffic(RESULT_TOPIC),
+    traffic=Traffic(RESULT_TOPIC, unanswered=(99, EVENT_TOPIC)),
+    in_flight=4,
     has_baseline=True,
     has_reference=False,
     counted_as="filtered",
 )
 def rejected(scene: Scene) -> None:
-    scene.watch(topic=RESULT_TOPIC, when="event.temperature > 90")
+    scene.watch(topic=EVENT_TOPIC, when="event.temperature > 90")
 
 
 @workload(

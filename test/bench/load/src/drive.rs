@@ -16,6 +16,8 @@ pub struct Round {
     topic: String,
     payload: String,
     qos: u8,
+    /// This many copies of each event go ahead of it, on a topic that gives no result.
+    unanswered: Option<(usize, String)>,
     first_number: usize,
     result_filter: String,
     /// The text that precedes the event's number, in a result's topic or payload.
@@ -64,6 +66,9 @@ pub async fn run(round: &Round) -> Result<Report> {
                 && let Some(n) = ledger.next_number()
             {
                 let (topic, payload) = (fill(&round.topic, n), fill(&round.payload, n));
+                if let Some((copies, topic)) = &round.unanswered {
+                    (0..*copies).for_each(|_| publisher.publish(topic, 0, payload.as_bytes()));
+                }
                 publisher.publish(&topic, round.qos, payload.as_bytes());
                 unacknowledged += usize::from(round.qos > 0);
             }

@@ -14,7 +14,7 @@ use serde::Deserialize;
 #[serde(rename_all = "snake_case")]
 enum Job {
     /// Prints a [`drive::Report`] when the round is over.
-    Drive(drive::Round),
+    Drive(Box<drive::Round>),
     /// Prints its port, and serves until it is killed.
     Serve(Vec<serve::Route>),
 }
