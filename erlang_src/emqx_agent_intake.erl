@@ -20,9 +20,10 @@ on_publish(Message, Agent, Listeners) ->
         <<"$delayed/", _/binary>> ->
             {ok, emqx_agent_provenance:stamp(Agent, Message)};
         Topic ->
-            case emqx_agent_nif:wants(Agent, Topic) of
-                true -> offer(Message, Agent, Listeners);
-                false -> ok
+            case emqx_agent_nif:screen(Agent, Topic, emqx_message:payload(Message)) of
+                ignored -> ok;
+                taken -> act(taken, puback(emqx_message:to_map(Message)), Message);
+                wanted -> offer(Message, Agent, Listeners)
             end
     end.
 

@@ -3,9 +3,10 @@
 
 -export([load/0]).
 -export([start/4, stop/1, configure/2, health/1, import_legacy/2, resume/1]).
--export([wants/2, accept/4, client_event/4, notify/3, standing/2, permits/4, request/3]).
+-export([wants/2, screen/3, accept/4, client_event/4, notify/3]).
+-export([standing/2, permits/4, request/3]).
 -export([set_listeners/2, add_listener/2, definitions_changed/1, set_peers/2, peer_message/3]).
--export([confirm/2, reply/2, metrics/1, summary/1]).
+-export([publications/1, confirm/2, reply/2, metrics/1, summary/1]).
 
 -export_type([agent/0, ticket/0, standing/0, client/0, sender/0, verdict/0, answer/0, processes/0]).
 
@@ -21,10 +22,21 @@
 }.
 -type sender() :: client() | standing().
 -type verdict() :: ignored | taken | {pending, ticket()} | refused | forbidden.
+-type publication() :: {
+    Topic :: binary(),
+    Payload :: binary(),
+    QoS :: 0..2,
+    Properties :: map(),
+    emqx_agent_provenance:provenance()
+}.
 -type answer() :: {ok, term()} | {error, atom() | binary()}.
 -type processes() :: #{host := pid(), publishers := [pid()], peers := pid(), reporter := pid()}.
 
 -define(NATIVE, erlang:nif_error(not_loaded)).
+
+%% More could hold a scheduler for a millisecond, and goes to a dirty one.
+-define(MAX_COPIED_BYTES, 262144).
+-define(MAX_PARSED_BYTES, 8192).
 
 %% Not an `-on_load' function: a reinstall loads this module while its old code still holds a
 %% library, and the VM would ask that library to upgrade. The file's name holds a hash of its
@@ -76,10 +88,20 @@ resume(_Agent) -> ?NATIVE.
 -spec wants(agent(), Topic :: binary()) -> boolean().
 wants(_Agent, _Topic) -> ?NATIVE.
 
+-spec screen(agent(), Topic :: binary(), Payload :: term()) -> ignored | taken | wanted.
+screen(_Agent, _Topic, _Payload) -> ?NATIVE.
+
 %% A message that is costly to read is read on another thread, which sends `{Tag, verdict()}'.
 -spec accept(agent(), Message :: map(), sender(), emqx_agent_provenance:link()) ->
     verdict() | {reading, Tag :: reference()}.
-accept(_Agent, _Message, _Sender, _Link) -> ?NATIVE.
+accept(Agent, #{payload := Payload} = Message, Sender, Link) ->
+    case iolist_size(Payload) > ?MAX_COPIED_BYTES of
+        false -> accept_small(Agent, Message, Sender, Link);
+        true -> accept_large(Agent, Message, Sender, Link)
+    end.
+
+accept_small(_Agent, _Message, _Sender, _Link) -> ?NATIVE.
+accept_large(_Agent, _Message, _Sender, _Link) -> ?NATIVE.
 
 -spec client_event(agent(), Topic :: binary(), Fields :: map(), client()) -> ok.
 client_event(_Agent, _Topic, _Fields, _Client) -> ?NATIVE.
@@ -112,7 +134,16 @@ definitions_changed(_Agent) -> ?NATIVE.
 set_peers(_Agent, _Nodes) -> ?NATIVE.
 
 -spec peer_message(agent(), node(), binary()) -> ok.
-peer_message(_Agent, _Node, _Message) -> ?NATIVE.
+peer_message(Agent, Node, Message) when byte_size(Message) > ?MAX_PARSED_BYTES ->
+    large_peer_message(Agent, Node, Message);
+peer_message(Agent, Node, Message) ->
+    small_peer_message(Agent, Node, Message).
+
+small_peer_message(_Agent, _Node, _Message) -> ?NATIVE.
+large_peer_message(_Agent, _Node, _Message) -> ?NATIVE.
+
+-spec publications(Batch :: reference()) -> [publication()].
+publications(_Batch) -> ?NATIVE.
 
 -spec confirm(Batch :: reference(), Outcomes :: [ok | binary()]) -> ok.
 confirm(_Batch, _Outcomes) -> ?NATIVE.

@@ -5,11 +5,12 @@
 
 -spec start_link() -> {ok, pid()}.
 start_link() ->
-    {ok, proc_lib:spawn_opt(fun loop/0, [link, {min_heap_size, 4096}])}.
+    {ok, proc_lib:spawn_opt(fun loop/0, [link, {min_heap_size, 32768}])}.
 
 loop() ->
     receive
-        {publish, Batch, Publications} ->
+        {publish, Batch} ->
+            Publications = emqx_agent_nif:publications(Batch),
             emqx_agent_nif:confirm(Batch, lists:map(fun publish/1, Publications));
         %% Other hooks run in this process, and may leave a late reply behind.
         _Other ->

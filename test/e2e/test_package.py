@@ -169,3 +169,26 @@ def test_it_is_back_after_a_broker_restart(node):
         agent.restart()
 
         check()
+
+
+def test_the_plugin_leaves_the_brokers_huge_pages_alone(node):
+    def setting(process):
+        status = Path(f"/proc/{process}/status").read_text().splitlines()
+        return [line for line in status if line.startswith("THP_enabled")]
+
+    node.install(TARBALL)
+
+    assert setting(node.pid) == setting("self")
+
+
+def test_a_large_message_outlives_the_plugin_that_published_it(node):
+    node.install(TARBALL)
+    text = "warm " * 100_000
+    with Agent(node) as agent:
+        inbox = agent.client.subscribe("later/#")
+        out = agent.tool("message__publish", topic_prefix="$delayed/5/later/")
+        agent.pipeline(publish(out, "$.event")).run(text)
+
+        node.uninstall()
+
+        assert inbox.next().payload == text.encode()

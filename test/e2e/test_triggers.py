@@ -36,6 +36,20 @@ def test_a_condition_sees_the_event_the_message_and_named_levels(agent):
     await_counts(agent.api, pipeline.id, received=5, filtered=4, missing_field=1, invalid=1)
 
 
+def test_each_pipeline_on_a_topic_counts_an_event_once(agent):
+    topic = unique("shared")
+    cold, warm = (
+        agent.pipeline(trigger={"topic": topic, "when": when})
+        for when in ("event.celsius < -30", WARM)
+    )
+
+    for event in ({"celsius": -20}, {"celsius": -40}, {"celsius": 4}, {"celsius": 5}, {}):
+        warm.trigger(event, topic=topic, qos=1)
+
+    await_counts(agent.api, cold.id, received=5, filtered=4, missing_field=1, completed=1)
+    await_counts(agent.api, warm.id, received=5, filtered=3, missing_field=1, completed=2)
+
+
 def test_a_large_event_meets_the_same_condition(agent):
     pipeline, report = freezers(agent, when=WARM)
 

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use serde_json::Value;
 
 use crate::access::{self, Action, Client};
@@ -50,6 +49,15 @@ pub enum Verdict {
     Refused,
     /// Its sender may not publish on this topic. Do not deliver it.
     Forbidden,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interest {
+    None,
+    /// It has been counted. Go on as for [`Verdict::Taken`].
+    TurnedDown,
+    /// Hand it to [`Agent::accept`].
+    Wanted,
 }
 
 /// Called once, on a thread of the agent, with whether the message was kept. Receipts are called
@@ -130,11 +138,23 @@ impl Agent {
 
     /// Whether [`Agent::accept`] needs to see messages on this topic.
     pub fn wants(&self, topic: &str) -> bool {
+        self.screen(topic, None) == Interest::Wanted
+    }
+
+    /// Like [`Agent::wants`], but also settles a message that the triggers' conditions turn down.
+    pub fn screen(&self, topic: &str, payload: Option<&[u8]>) -> Interest {
         let catalog = self.engine.definitions.current();
-        topic::is_agents(topic)
+        let is_awaited = topic::is_agents(topic)
             || self.engine.watches.wants(topic)
-            || catalog.triggers.has_match(topic)
-            || device::wants(&catalog, topic)
+            || device::wants(&catalog, topic);
+        // On the other topics that start with `$`, the sender matters too.
+        let is_open = !topic.starts_with('$') || topic.starts_with("$evt/");
+        match payload.filter(|_| is_open) {
+            _ if is_awaited => Interest::Wanted,
+            Some(payload) => flow::screen(&self.engine, &catalog, topic, payload),
+            None if catalog.triggers.has_match(topic) => Interest::Wanted,
+            None => Interest::None,
+        }
     }
 
     /// What to use in place of [`Agent::accept`], if the message's conditions and keys could take
@@ -278,7 +298,7 @@ impl Agent {
     }
 
     /// Takes time in proportion to the message's size.
-    pub fn peer_message(&self, peer: &str, message: Bytes) {
-        cluster::receive(&self.engine, peer, &message);
+    pub fn peer_message(&self, peer: &str, message: &[u8]) {
+        cluster::receive(&self.engine, peer, message);
     }
 }

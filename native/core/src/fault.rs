@@ -88,11 +88,14 @@ impl From<HostError> for Fault {
 }
 
 /// Turns a panic of `work` into its failure.
-pub async fn contain<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| {
-        Err(Code::InternalError
-            .because("the agent hit a bug; the broker's standard error has the place"))
-    })
+///
+/// Not an `async fn`, whose future would have room for `work` twice.
+pub fn contain<T>(
+    work: impl Future<Output = Result<T, Fault>>,
+) -> impl Future<Output = Result<T, Fault>> {
+    const BUG: &str = "the agent hit a bug; the broker's standard error has the place";
+    let caught = AssertUnwindSafe(work).catch_unwind();
+    caught.map(|outcome| outcome.unwrap_or_else(|_| Err(Code::InternalError.because(BUG))))
 }
 
 /// The start of `text`, for quoting in a message.

@@ -17,6 +17,7 @@ mod http;
 mod metrics;
 mod model;
 mod outbox;
+mod pace;
 mod pipeline;
 mod report;
 pub mod rest;
@@ -30,5 +31,6 @@ pub mod topic;
 mod upgrade;
 
 pub use access::{Action, Client};
-pub use agent::{Agent, Reader, Receipt, Start, Verdict};
+pub use agent::{Agent, Interest, Reader, Receipt, Start, Verdict};
 pub use metrics::{BOUNDS, Family, Sample, Value};
+pub use pace::Pace;

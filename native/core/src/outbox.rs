@@ -91,11 +91,9 @@ impl Outbox {
 
     /// Publishes JSON for subscribers only, waiting for nothing but credit.
     pub async fn report(&self, topic: String, lane: u32, body: &(impl Serialize + Sync)) {
-        self.send(
-            Publication { topic, payload: data::to_bytes(body), lane, ..Publication::default() },
-            None,
-        )
-        .await;
+        let payload = data::to_bytes(body);
+        // Boxed, since its callers are many and most never get here.
+        Box::pin(self.post(Publication { topic, payload, lane, ..Publication::default() })).await;
     }
 
     /// Publishes a message, waiting for nothing but credit.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::data::SharedMap;
+
 const MAX_BYTES: usize = 65_535;
 /// EMQX's default for `mqtt.max_topic_levels`.
 const MAX_LEVELS: usize = 128;
@@ -26,19 +28,24 @@ pub fn check_name(topic: &str) -> Result<(), &'static str> {
     if topic.contains(['+', '#']) {
         return Err("must not hold the wildcards + or #");
     }
-    check_filter(topic)
+    check_text(topic)
+}
+
+fn check_text(text: &str) -> Result<(), &'static str> {
+    if text.is_empty() {
+        return Err("must not be empty");
+    }
+    if text.len() > MAX_BYTES || text.bytes().filter(|byte| *byte == b'/').count() >= MAX_LEVELS {
+        return Err("must have at most 65,535 bytes and 128 levels");
+    }
+    if text.contains(char::is_control) {
+        return Err("must not hold control characters");
+    }
+    Ok(())
 }
 
 pub fn check_filter(filter: &str) -> Result<(), &'static str> {
-    if filter.is_empty() {
-        return Err("must not be empty");
-    }
-    if filter.len() > MAX_BYTES || filter.split('/').nth(MAX_LEVELS).is_some() {
-        return Err("must have at most 65,535 bytes and 128 levels");
-    }
-    if filter.contains(char::is_control) {
-        return Err("must not hold control characters");
-    }
+    check_text(filter)?;
     let mut levels = filter.split('/').peekable();
     while let Some(level) = levels.next() {
         if level.len() > 1 && level.contains(['+', '#']) {
@@ -54,7 +61,7 @@ pub fn check_filter(filter: &str) -> Result<(), &'static str> {
 /// Values by topic filter. A clone shares its nodes, so a change copies one branch only.
 #[derive(Clone)]
 pub struct FilterIndex<T: Clone> {
-    children: imbl::HashMap<Arc<str>, Arc<Self>>,
+    children: SharedMap<Arc<Self>>,
     any_level: Option<Arc<Self>>,
     /// Of the filters that end here.
     exact: Vec<T>,
@@ -65,7 +72,7 @@ pub struct FilterIndex<T: Clone> {
 impl<T: Clone> Default for FilterIndex<T> {
     fn default() -> Self {
         Self {
-            children: imbl::HashMap::new(),
+            children: SharedMap::default(),
             any_level: None,
             exact: Vec::new(),
             any_rest: Vec::new(),
@@ -97,7 +104,9 @@ impl<T: Clone> FilterIndex<T> {
     }
 
     pub fn for_each_match<'a>(&'a self, topic: &str, mut visit: impl FnMut(&'a T)) {
-        self.walk(Some(topic), !topic.starts_with('$'), &mut visit);
+        if !self.is_empty() {
+            self.walk(Some(topic), !topic.starts_with('$'), &mut visit);
+        }
     }
 
     fn walk<'a>(&'a self, topic: Option<&str>, wildcards: bool, visit: &mut impl FnMut(&'a T)) {

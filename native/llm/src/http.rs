@@ -2,11 +2,12 @@
 
 use std::error::Error;
 use std::iter;
+use std::pin::pin;
 use std::time::Duration;
 
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{RequestBuilder, Response, Url};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::adapter::Adapter;
 use crate::reader::Reader;
@@ -34,6 +35,8 @@ pub async fn exchange<A: Adapter>(
         return Err(read_error(response, idle.min(AFTERWORD)).await);
     }
     let mut reader = Reader::<A>::new(on_text);
+    // One timer for all chunks, since moving it costs less than making another.
+    let mut silence = pin!(sleep(idle));
     let interruption = loop {
         if reader.draft.closed {
             let _ =
@@ -41,9 +44,16 @@ pub async fn exchange<A: Adapter>(
             break None;
         }
         let patience = if reader.draft.is_whole() { idle.min(AFTERWORD) } else { idle };
-        match within(patience, response.chunk()).await {
-            Ok(Some(bytes)) => reader.push(&bytes)?,
-            ended => break ended.err(),
+        if let Some(deadline) = Instant::now().checked_add(patience) {
+            silence.as_mut().reset(deadline);
+        }
+        tokio::select! {
+            biased;
+            chunk = response.chunk() => match chunk {
+                Ok(Some(bytes)) => reader.push(&bytes)?,
+                ended => break ended.err().map(transport_failure),
+            },
+            () = &mut silence => break Some(silent_for(patience)),
         }
     };
     reader.finish(interruption, provider, request)
@@ -104,10 +114,12 @@ pub async fn within<T>(
 ) -> Result<T, Failure> {
     match timeout(patience, step).await {
         Ok(outcome) => outcome.map_err(transport_failure),
-        Err(_) => Err(Failure::unavailable(format!(
-            "timed out: the provider was silent for {patience:?}"
-        ))),
+        Err(_) => Err(silent_for(patience)),
     }
+}
+
+fn silent_for(patience: Duration) -> Failure {
+    Failure::unavailable(format!("timed out: the provider was silent for {patience:?}"))
 }
 
 fn transport_failure(error: reqwest::Error) -> Failure {

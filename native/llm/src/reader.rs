@@ -127,12 +127,13 @@ impl<'a, A: Adapter> Reader<'a, A> {
         self.draft.finish(self.adapter.finish(), provider, request)
     }
 
-    fn read_events(&mut self, bytes: &[u8], is_last: bool) -> Result<(), Failure> {
-        for piece in bytes.split_inclusive(is_line_break) {
-            if !self.draft.closed {
-                self.error_line.watch(piece)?;
-                self.decode(piece, is_last)?;
-            }
+    fn read_events(&mut self, mut bytes: &[u8], is_last: bool) -> Result<(), Failure> {
+        while !(bytes.is_empty() || self.draft.closed) {
+            let end = memchr::memchr2(b'\n', b'\r', bytes).map_or(bytes.len(), |at| at + 1);
+            let piece;
+            (piece, bytes) = bytes.split_at(end);
+            self.error_line.watch(piece)?;
+            self.decode(piece, is_last)?;
         }
         Ok(())
     }

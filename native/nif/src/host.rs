@@ -5,33 +5,37 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use emqx_agent_core::host::{
-    Change, Condition, Confirmation, Host, HostError, Level, Provider, ProviderKind, Publication,
-    StreamError, StreamKind, StreamQuery, StreamRecord, Table, WebSocket, WriteError,
+    Change, Condition, Confirmation, Host, HostError, Level, Provider, Publication, StreamError,
+    StreamKind, StreamQuery, StreamRecord, Table, WebSocket, WriteError,
 };
-use rustler::{Atom, Binary, Error, LocalPid, NifResult, NifUnitEnum, Term};
+use rustler::{Atom, Binary, Error, LocalPid, NifResult, Term};
 use serde_json::Value;
 
 use crate::call::call;
 use crate::json;
 use crate::outbox::{Notice, Outbox};
+use crate::provider::Readings;
 use crate::term::{Bin, Maybe, Text, atoms, bytes};
 
-pub struct Shell(pub Arc<Outbox>);
+pub struct Shell {
+    pub outbox: Arc<Outbox>,
+    pub providers: Readings,
+}
 
 impl Shell {
     fn pid(&self) -> LocalPid {
-        self.0.processes.host
+        self.outbox.processes.host
     }
 }
 
 #[async_trait]
 impl Host for Shell {
     fn publish(&self, publication: Publication, confirmation: Confirmation) {
-        self.0.publish(publication, confirmation);
+        self.outbox.publish(publication, confirmation);
     }
 
     async fn provider(&self, name: &str) -> Result<Option<Provider>, HostError> {
-        call(self.pid(), (atoms::provider(), name), |answer| provider(name, answer)).await
+        self.providers.provider(self.pid(), name).await
     }
 
     async fn providers(&self) -> Result<Vec<Value>, HostError> {
@@ -131,15 +135,15 @@ impl Host for Shell {
     }
 
     fn send_to_peer(&self, peer: &str, message: Bytes) {
-        self.0.notice(Notice::Peer(peer.to_owned(), message));
+        self.outbox.notice(Notice::Peer(peer.to_owned(), message));
     }
 
     fn log(&self, level: Level, event: &'static str, fields: Vec<(&'static str, String)>) {
-        self.0.notice(Notice::Log(level, event, fields));
+        self.outbox.notice(Notice::Log(level, event, fields));
     }
 
     fn alarm(&self, name: &'static str, message: Option<String>) {
-        self.0.notice(Notice::Alarm(name, message));
+        self.outbox.notice(Notice::Alarm(name, message));
     }
 }
 
@@ -156,26 +160,4 @@ fn table_atom(table: Table) -> Atom {
 
 fn entry<'a>(key: &'a str, value: &'a Option<Bytes>) -> (&'a str, Maybe<Bin<'a>>) {
     (key, Maybe(value.as_deref().map(Bin)))
-}
-
-#[derive(NifUnitEnum)]
-enum ProviderType {
-    Openai,
-    OpenaiResponse,
-    Anthropic,
-}
-
-fn provider(name: &str, answer: Term) -> NifResult<Option<Provider>> {
-    let Maybe(found): Maybe<(ProviderType, String, String, Maybe<Text>)> = answer.decode()?;
-    Ok(found.map(|(kind, base_url, api_key, Maybe(version))| Provider {
-        name: name.to_owned(),
-        kind: match kind {
-            ProviderType::Openai => ProviderKind::Openai,
-            ProviderType::OpenaiResponse => ProviderKind::OpenaiResponse,
-            ProviderType::Anthropic => ProviderKind::Anthropic,
-        },
-        base_url,
-        api_key,
-        anthropic_version: version.map(String::from),
-    }))
 }

@@ -2,12 +2,12 @@
 //! dirty, and does nothing once the agent has stopped.
 
 use emqx_agent_core::host::{Message, Provenance};
-use emqx_agent_core::{Agent, Reader, Verdict};
+use emqx_agent_core::{Agent, Interest, Reader, Verdict};
 use rustler::{Atom, Binary, Encoder, Env, NifResult, ResourceArc, Term};
 
 use crate::access::sender_standing;
 use crate::instance::Handle;
-use crate::term::{Owned, Text, atoms, bytes};
+use crate::term::{Owned, Text, atoms};
 use crate::ticket::Ticket;
 use crate::{json, message, ticket};
 
@@ -17,9 +17,40 @@ fn wants(instance: Handle, topic: Text) -> bool {
 }
 
 #[rustler::nif]
-fn accept<'a>(
+fn screen(instance: Handle, topic: Text, payload: Term) -> Atom {
+    let payload = Binary::from_term(payload).ok();
+    match instance.with_agent(|agent| agent.screen(&topic.0, payload.as_deref())) {
+        None | Some(Interest::None) => atoms::ignored(),
+        Some(Interest::TurnedDown) => atoms::taken(),
+        Some(Interest::Wanted) => atoms::wanted(),
+    }
+}
+
+#[rustler::nif]
+fn accept_small<'a>(
     env: Env<'a>,
     instance: Handle,
+    message: Term<'a>,
+    sender: Term<'a>,
+    link: u64,
+) -> NifResult<Term<'a>> {
+    accept(env, &instance, message, sender, link)
+}
+
+#[rustler::nif(schedule = "DirtyCpu")]
+fn accept_large<'a>(
+    env: Env<'a>,
+    instance: Handle,
+    message: Term<'a>,
+    sender: Term<'a>,
+    link: u64,
+) -> NifResult<Term<'a>> {
+    accept(env, &instance, message, sender, link)
+}
+
+fn accept<'a>(
+    env: Env<'a>,
+    instance: &Handle,
     message: Term<'a>,
     sender: Term<'a>,
     link: u64,
@@ -28,9 +59,9 @@ fn accept<'a>(
         let provenance =
             Provenance { standing: sender_standing(agent, sender)?, link: link.into() };
         let (message, mut issued) = (message::decode(message, provenance)?, None);
-        instance.pace.count_arrival();
+        instance.pace.count(1);
         if let Some(reader) = agent.reader_for(&message) {
-            return read_apart(env, &instance, reader, message);
+            return read_apart(env, instance, reader, message);
         }
         let verdict = agent.accept(message, || {
             let (ticket, receipt) = ticket::issue();
@@ -113,6 +144,11 @@ fn set_peers(instance: Handle, peers: Vec<Text>) -> Atom {
 }
 
 #[rustler::nif]
-fn peer_message(instance: Handle, peer: Text, message: Binary) -> Atom {
-    tell(&instance, |agent| agent.peer_message(&peer.0, bytes(message)))
+fn small_peer_message(instance: Handle, peer: Text, message: Binary) -> Atom {
+    tell(&instance, |agent| agent.peer_message(&peer.0, &message))
+}
+
+#[rustler::nif(schedule = "DirtyCpu")]
+fn large_peer_message(instance: Handle, peer: Text, message: Binary) -> Atom {
+    tell(&instance, |agent| agent.peer_message(&peer.0, &message))
 }

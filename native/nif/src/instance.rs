@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use emqx_agent_core::settings::Settings;
-use emqx_agent_core::{Agent, Start};
+use emqx_agent_core::{Agent, Pace, Start};
 use parking_lot::Mutex;
 use rustler::{Atom, Encoder, Env, OwnedEnv, Resource, ResourceArc, Term};
 use tokio::runtime::{self, Runtime};
@@ -13,11 +13,14 @@ use tokio::runtime::{self, Runtime};
 use crate::host::Shell;
 use crate::json;
 use crate::outbox::{Outbox, Processes};
-use crate::pace::Pace;
+use crate::provider::Readings;
 use crate::term::{Maybe, Owned, Text, atoms, outcome};
 
 /// A name lookup cannot be cancelled, and must not hold up the broker's shutdown.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A busy worker looks for I/O and sends its batches this often, in place of tokio's 61.
+const TASKS_BETWEEN_POLLS: u32 = 512;
 
 pub const NOT_RUNNING: &str = "the plugin is not running";
 
@@ -49,15 +52,16 @@ impl Instance {
         let runtime = runtime::Builder::new_multi_thread()
             .worker_threads(settings.threads())
             .thread_name("emqx-agent")
-            .on_thread_park(move || workers_pace.before_parking())
+            .on_thread_park(move || workers_pace.before_waiting())
+            .event_interval(TASKS_BETWEEN_POLLS)
             .enable_all()
             .build()
             .map_err(|error| format!("cannot start the runtime: {error}"))?;
         let tasks = runtime.handle().clone();
-        let outbox = Arc::new(Outbox::new(processes));
+        let outbox = Arc::new(Outbox::new(processes, pace.clone()));
         tasks.spawn(outbox.clone().run());
         let agent = runtime.block_on(Agent::start(Start {
-            host: Arc::new(Shell(outbox.clone())),
+            host: Arc::new(Shell { outbox: outbox.clone(), providers: Readings::default() }),
             node,
             data_dir: data_dir.into(),
             settings,

@@ -12,7 +12,7 @@ mod json;
 mod message;
 mod monitoring;
 mod outbox;
-mod pace;
+mod provider;
 mod rest;
 mod term;
 mod ticket;

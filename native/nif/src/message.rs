@@ -6,7 +6,7 @@ use emqx_agent_core::host::{Message, Origin, Properties, Provenance, Publication
 use rustler::types::map::MapIterator;
 use rustler::{Atom, Binary, Encoder, Env, Error, NifResult, Term};
 
-use crate::term::{Bin, Text, atoms, bytes, field, pairs};
+use crate::term::{Bin, Text, atoms, binary, bytes, field, pairs};
 
 /// Reads the result of `emqx_message:to_map/1`. Other plugins publish too, so a header of an
 /// unexpected type counts as absent.
@@ -77,7 +77,7 @@ pub fn encode<'a>(env: Env<'a>, publication: &Publication) -> Term<'a> {
         }
         None => atoms::report().encode(env),
     };
-    (topic, Bin(payload), qos, encode_properties(env, properties), provenance).encode(env)
+    (topic, binary(env, payload), qos, encode_properties(env, properties), provenance).encode(env)
 }
 
 fn encode_properties<'a>(env: Env<'a>, properties: &Properties) -> Term<'a> {

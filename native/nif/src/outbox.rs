@@ -1,9 +1,13 @@
 //! What the core hands to the shell without waiting. It may do so on any thread, a scheduler
 //! included, so one task does all the sending.
+//!
+//! Memory is cheapest when one thread both allocates and frees it. A publisher therefore makes the
+//! terms of its batch itself, and gives the batch back to be settled and dropped here.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
+use emqx_agent_core::Pace;
 use emqx_agent_core::host::{Confirmation, HostError, Level, Publication};
 use parking_lot::Mutex;
 use rustler::{Atom, Encoder, Env, LocalPid, NifMap, OwnedEnv, Resource, ResourceArc, Term};
@@ -32,29 +36,42 @@ pub enum Notice {
 
 pub struct Outbox {
     pub processes: Processes,
+    pace: Arc<Pace>,
     queued: Mutex<Queued>,
     filled: Notify,
 }
 
+type Letters = Vec<(Publication, Confirmation)>;
+
 #[derive(Default)]
 struct Queued {
-    publications: Vec<(Publication, Confirmation)>,
+    letters: Letters,
     notices: Vec<Notice>,
+    /// Batches that have been published, with the outcome of each letter.
+    returned: Vec<(Letters, Vec<Result<(), HostError>>)>,
+    /// The sending task has been told.
+    is_due: bool,
 }
 
-/// The confirmations of one batch. If its publisher dies, they are dropped, which fails them.
-struct Batch(Mutex<Vec<Confirmation>>);
+/// If its publisher dies, the letters are dropped, which fails them.
+struct Batch {
+    letters: Mutex<Letters>,
+    outbox: Arc<Outbox>,
+}
 
 #[rustler::resource_impl]
 impl Resource for Batch {}
 
+/// A panic in a NIF fails that call. It leaves neither field half changed.
+impl std::panic::RefUnwindSafe for Batch {}
+
 impl Outbox {
-    pub fn new(processes: Processes) -> Self {
-        Self { processes, queued: Mutex::default(), filled: Notify::new() }
+    pub fn new(processes: Processes, pace: Arc<Pace>) -> Self {
+        Self { processes, pace, queued: Mutex::default(), filled: Notify::new() }
     }
 
     pub fn publish(&self, publication: Publication, confirmation: Confirmation) {
-        self.push(|queued| queued.publications.push((publication, confirmation)));
+        self.push(|queued| queued.letters.push((publication, confirmation)));
     }
 
     pub fn notice(&self, notice: Notice) {
@@ -63,10 +80,10 @@ impl Outbox {
 
     fn push(&self, add: impl FnOnce(&mut Queued)) {
         let mut queued = self.queued.lock();
-        let was_empty = queued.publications.is_empty() && queued.notices.is_empty();
         add(&mut queued);
+        let was_due = std::mem::replace(&mut queued.is_due, true);
         drop(queued);
-        if was_empty {
+        if !was_due {
             self.filled.notify_one();
         }
     }
@@ -75,28 +92,46 @@ impl Outbox {
         let mut env = OwnedEnv::new();
         loop {
             self.filled.notified().await;
-            // Resumes when this worker has no other task, or has run some sixty: a lone message
+            self.settle();
+            // Resumes when this worker has no other task, or next looks for I/O: a lone message
             // leaves at once, and a busy worker fills a batch first.
             tokio::task::yield_now().await;
             self.flush(&mut env);
         }
     }
 
+    fn settle(&self) {
+        let returned = std::mem::take(&mut self.queued.lock().returned);
+        for (letters, outcomes) in returned {
+            self.pace.count(letters.iter().filter(|(_, it)| it.is_awaited()).count());
+            letters.into_iter().zip(outcomes).for_each(|((_, it), outcome)| it.settle(outcome));
+        }
+    }
+
     /// Only one thread may flush at a time, and never a scheduler.
-    pub fn flush(&self, env: &mut OwnedEnv) {
-        let Queued { publications, notices } = std::mem::take(&mut *self.queued.lock());
+    pub fn flush(self: &Arc<Self>, env: &mut OwnedEnv) {
+        let (letters, notices) = {
+            let mut queued = self.queued.lock();
+            queued.is_due = false;
+            (std::mem::take(&mut queued.letters), std::mem::take(&mut queued.notices))
+        };
         let publishers = &self.processes.publishers;
-        let mut batches: Vec<Vec<_>> = publishers.iter().map(|_| Vec::new()).collect();
-        for item in publications {
-            let index = item.0.lane as usize % publishers.len();
-            batches[index].push(item);
-            if batches[index].len() == MAX_BATCH {
-                send_batch(env, &publishers[index], std::mem::take(&mut batches[index]));
+        let share = MAX_BATCH.min(1 + letters.len() / publishers.len() * 2);
+        let mut batches: Vec<Letters> = publishers.iter().map(|_| Vec::new()).collect();
+        for letter in letters {
+            let index = letter.0.lane as usize % publishers.len();
+            let batch = &mut batches[index];
+            if batch.is_empty() {
+                batch.reserve(share);
+            }
+            batch.push(letter);
+            if batch.len() == MAX_BATCH {
+                self.send_batch(env, &publishers[index], std::mem::take(batch));
             }
         }
         for (publisher, batch) in publishers.iter().zip(batches) {
             if !batch.is_empty() {
-                send_batch(env, publisher, batch);
+                self.send_batch(env, publisher, batch);
             }
         }
         for notice in notices {
@@ -106,17 +141,13 @@ impl Outbox {
             };
             let _ = env.send_and_clear(to, |env| notice.encode(env));
         }
+        self.settle();
     }
-}
 
-fn send_batch(env: &mut OwnedEnv, publisher: &LocalPid, batch: Vec<(Publication, Confirmation)>) {
-    let _ = env.send_and_clear(publisher, |env| {
-        let (messages, confirmations): (Vec<Term>, _) = batch
-            .into_iter()
-            .map(|(publication, confirmation)| (message::encode(env, &publication), confirmation))
-            .unzip();
-        (atoms::publish(), ResourceArc::new(Batch(Mutex::new(confirmations))), messages)
-    });
+    fn send_batch(self: &Arc<Self>, env: &mut OwnedEnv, publisher: &LocalPid, letters: Letters) {
+        let batch = Batch { letters: Mutex::new(letters), outbox: self.clone() };
+        let _ = env.send_and_clear(publisher, |_| (atoms::publish(), ResourceArc::new(batch)));
+    }
 }
 
 impl Encoder for Notice {
@@ -138,12 +169,20 @@ impl Encoder for Notice {
     }
 }
 
+#[rustler::nif]
+fn publications(env: Env, batch: ResourceArc<Batch>) -> Vec<Term> {
+    batch.letters.lock().iter().map(|(publication, _)| message::encode(env, publication)).collect()
+}
+
 /// Each outcome is `ok`, or the text of an error.
 #[rustler::nif]
 fn confirm(batch: ResourceArc<Batch>, outcomes: Vec<Term>) -> Atom {
-    let confirmations = std::mem::take(&mut *batch.0.lock());
-    for (confirmation, outcome) in confirmations.into_iter().zip(outcomes) {
-        confirmation.settle(outcome.decode().map_or(Ok(()), |text| Err(HostError(text))));
-    }
+    let outcome = |term: Term| match term.is_atom() {
+        true => Ok(()),
+        false => Err(HostError(term.decode().unwrap_or_default())),
+    };
+    let outcomes = outcomes.into_iter().map(outcome).collect();
+    let letters = std::mem::take(&mut *batch.letters.lock());
+    batch.outbox.push(|queued| queued.returned.push((letters, outcomes)));
     atoms::ok()
 }

@@ -4,7 +4,10 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use rustler::env::SavedTerm;
-use rustler::{Atom, Binary, Decoder, Encoder, Env, NewBinary, NifResult, OwnedEnv, Term};
+use rustler::{
+    Atom, Binary, Decoder, Encoder, Env, NewBinary, NifResult, OwnedEnv, Resource, ResourceArc,
+    Term,
+};
 
 pub mod atoms {
     rustler::atoms! {
@@ -16,7 +19,7 @@ pub mod atoms {
         content_type = "Content-Type",
         user_property = "User-Property",
         device, operator, report,
-        ignored, taken, pending, reading, refused, forbidden,
+        ignored, wanted, taken, pending, reading, refused, forbidden,
         call, publish, send, log, alarm, info, warning,
         provider, providers, websockets, read, scan, write, definitions, state,
         stream_kind, stream_write, stream_read, stream_delete,
@@ -32,6 +35,22 @@ impl Encoder for Bin<'_> {
     fn encode<'a>(&self, env: Env<'a>) -> Term<'a> {
         NewBinary::from_slice(env, self.0).into()
     }
+}
+
+/// Up to this size, a copy costs less than a resource.
+const MAX_COPIED_BYTES: usize = 8192;
+
+struct Shared(Bytes);
+
+#[rustler::resource_impl]
+impl Resource for Shared {}
+
+/// Takes the same short time at any size.
+pub fn binary<'a>(env: Env<'a>, bytes: &Bytes) -> Term<'a> {
+    if bytes.len() <= MAX_COPIED_BYTES {
+        return Bin(bytes).encode(env);
+    }
+    ResourceArc::new(Shared(bytes.clone())).make_binary(env, |shared| &shared.0).encode(env)
 }
 
 /// An `Option` whose `None` is `undefined`.

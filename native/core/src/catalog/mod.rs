@@ -37,7 +37,7 @@ pub struct Catalog {
     pub data_topics: FilterIndex<(Arc<Entry<DeviceAgent>>, DataTopic)>,
 }
 
-pub type Shelf<T> = imbl::HashMap<Arc<str>, Arc<Entry<T>>>;
+pub type Shelf<T> = crate::data::SharedMap<Arc<Entry<T>>>;
 
 /// A kind of thing that users define.
 pub trait Definition: Sized + Send + Sync + 'static {

@@ -60,7 +60,10 @@ pub fn from_base64(id: &str, content_type: &str, data: &str) -> Option<Image> {
 }
 
 pub fn from_bytes(id: &str, mime_type: &str, bytes: &[u8]) -> Image {
-    Image::inline(id, mime_type, Simd::standard(PAD).encode(bytes))
+    // `encode` would first fill the whole text with zeros.
+    let mut base64 = String::with_capacity(bytes.len().div_ceil(3) * 4);
+    Simd::standard(PAD).encode_string(bytes, &mut base64);
+    Image::inline(id, mime_type, base64)
 }
 
 /// The media type in lower case and without parameters, if it is that of an image.

@@ -7,9 +7,12 @@ mod schema;
 mod template;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine as _};
 use bytes::Bytes;
+use imbl::GenericHashMap;
+use imbl::shared_ptr::DefaultSharedPtr;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -19,6 +22,9 @@ pub use schema::Schema;
 pub use template::Template;
 
 use crate::fault::{Code, Fault};
+
+/// A map by name whose clones share their nodes.
+pub type SharedMap<T> = GenericHashMap<Arc<str>, T, foldhash::fast::RandomState, DefaultSharedPtr>;
 
 /// The value of a payload: its JSON, else its text, else `{"base64": …}`.
 pub fn from_payload(payload: &[u8]) -> Result<Value, Fault> {
@@ -65,7 +71,9 @@ pub fn to_string(value: &impl Serialize) -> String {
 }
 
 pub fn to_bytes(value: &impl Serialize) -> Bytes {
-    to_string(value).into()
+    let mut bytes = Vec::with_capacity(256);
+    serde_json::to_writer(&mut bytes, value).expect("our types have only text keys");
+    bytes.into()
 }
 
 /// A short name for a key, safe in a topic level. Devices choose keys, so the hash is one in which

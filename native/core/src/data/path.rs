@@ -51,6 +51,11 @@ impl Path {
         }
     }
 
+    /// The entry of the context from which it starts.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn depth(&self) -> usize {
         1 + self.steps.len()
     }

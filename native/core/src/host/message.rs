@@ -121,6 +121,11 @@ pub struct Confirmation {
 }
 
 impl Confirmation {
+    /// Whether settling it gives the core work.
+    pub fn is_awaited(&self) -> bool {
+        self.waiter.is_some()
+    }
+
     /// A message that nobody receives is a success; one that the broker refuses is not.
     pub fn settle(self, outcome: Result<(), HostError>) {
         if let Some(waiter) = self.waiter {

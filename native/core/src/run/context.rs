@@ -1,6 +1,6 @@
 //! The values that a run's steps read and write.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::{Map, Value};
 
@@ -15,6 +15,9 @@ const MAX_DEPTH: usize = 200;
 pub struct Context {
     message: Arc<Message>,
     values: Map<String, Value>,
+    /// Few runs read `$.message`, so it is made when one does. It stays here, and `values` only
+    /// holds its place, until they are needed whole.
+    description: Option<OnceLock<Value>>,
     /// One for each `foreach` item that encloses the current step, innermost last.
     pub(super) layers: Vec<Layer>,
     bytes: u64,
@@ -36,20 +39,25 @@ impl Context {
         };
         let mut values = Map::with_capacity(4);
         values.insert("event".into(), event);
-        values.insert("message".into(), describe(&seed.message));
+        values.insert("message".into(), Value::Null);
         values.extend(seed.extra.as_object().cloned().unwrap_or_default());
         let bytes = seed.message.payload.len() as u64;
-        (
-            Self { message: seed.message.clone(), values, layers: Vec::new(), bytes, max_bytes },
-            fault,
-        )
+        let (message, description) = (seed.message.clone(), Some(OnceLock::new()));
+        (Self { message, values, description, layers: Vec::new(), bytes, max_bytes }, fault)
     }
 
     pub fn message(&self) -> &Message {
         &self.message
     }
 
-    pub fn values(&self) -> &Map<String, Value> {
+    pub fn event(&self) -> &Value {
+        &self.values["event"]
+    }
+
+    pub fn values(&mut self) -> &Map<String, Value> {
+        if self.description.take().is_some() {
+            self.values["message"] = describe(&self.message);
+        }
         &self.values
     }
 
@@ -67,6 +75,9 @@ impl Context {
             let reason =
                 format!("the context would be over limits.max_context_bytes ({})", self.max_bytes);
             return Err(Code::ContextTooLarge.because(reason));
+        }
+        if path.name() == "message" {
+            self.values();
         }
         let root = self.layers.last_mut().map_or(&mut self.values, |layer| &mut layer.written);
         let replaced = path.write(root, value).ok_or_else(|| {
@@ -98,7 +109,10 @@ impl Scope for Context {
         let mut layers = self.layers.iter().rev();
         let layered = layers
             .find_map(|layer| layer.written.get(name).or((name == "item").then_some(&layer.item)));
-        layered.or_else(|| self.values.get(name))
+        layered.or_else(|| match &self.description {
+            Some(it) if name == "message" => Some(it.get_or_init(|| describe(&self.message))),
+            _ => self.values.get(name),
+        })
     }
 }
 

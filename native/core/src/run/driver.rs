@@ -7,15 +7,15 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::future::{AbortHandle, abortable};
+use futures_util::future::{AbortHandle, Abortable, Either};
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 
 use super::lifecycle::Lifecycle;
 use super::log::Log;
 use super::machine::{Effect, Failure, Run};
 use super::measure;
-use super::record::{Address, Logged, Record, Seed};
+use super::record::{Address, Record, Seed};
 use super::site::Site;
 use crate::catalog::Catalog;
 use crate::clock::{self, Millis};
@@ -40,6 +40,7 @@ pub enum Exit {
     Suspended,
 }
 
+/// What few runs await is boxed, here and below: every run pays for the size of this future.
 pub async fn drive(engine: &Arc<Engine>, log: &Arc<Log>) -> Exit {
     let is_shed = log.state().is_shed;
     if is_shed && engine.runs.journal.load(log).await.is_err() {
@@ -52,10 +53,10 @@ pub async fn drive(engine: &Arc<Engine>, log: &Arc<Log>) -> Exit {
         Ok(seed) => seed,
         Err(fault) => return Exit::Ended(Err(Failure { step: None, fault })),
     };
-    let run = Run::new(log.pipeline.clone(), &seed, engine.settings().limits.max_context_bytes);
-    let caller = log.identify(&seed, &run.context.values()["event"]);
+    let mut run = Run::new(log.pipeline.clone(), &seed, engine.settings().limits.max_context_bytes);
+    let caller = log.identify(&seed, run.context.event());
     let catalog = engine.definitions.snapshot();
-    Driver { engine, log, caller, catalog: &catalog }.drive(run, &seed).await
+    Driver { engine, log, caller, catalog: &catalog }.drive(&mut run, &seed).await
 }
 
 #[derive(Clone, Copy)]
@@ -76,7 +77,7 @@ enum Event {
 }
 
 impl Driver<'_> {
-    async fn drive(self, mut run: Run, seed: &Seed) -> Exit {
+    async fn drive(self, run: &mut Run, seed: &Seed) -> Exit {
         let lifecycle = Lifecycle {
             engine: self.engine,
             pipeline_id: &self.log.pipeline.id,
@@ -85,15 +86,16 @@ impl Driver<'_> {
         let is_resumed =
             self.log.state().records.iter().any(|logged| matches!(logged.record, Record::Started));
         if !is_resumed {
+            self.log.state().records.reserve(1 + 2 * self.log.pipeline.steps.len());
             if let Some(topic) = lifecycle.topic() {
-                lifecycle.started(topic, &run).await;
+                Box::pin(lifecycle.started(topic, run)).await;
             }
             let (link, limits) = (seed.message.provenance.link, &self.engine.settings().limits);
             let extended = self.engine.chains.extend(link, limits);
             // Neither needs a write of its own: after a crash the run is judged again.
             self.log.push(extended.map_or_else(Record::Aborted, |()| Record::Started));
         }
-        if let Some(exit) = self.work(&mut run, is_resumed).await {
+        if let Some(exit) = self.work(run, is_resumed).await {
             return exit;
         }
         drop(self.log.take_place());
@@ -108,10 +110,10 @@ impl Driver<'_> {
         }
         self.engine.history.add_run(self.engine, self.log, &ending);
         if let Some(topic) = topic {
-            lifecycle.ended(topic, &run).await;
+            Box::pin(lifecycle.ended(topic, run)).await;
         }
         if let Some(sender) = sender {
-            sender.answer(self.engine, &self.log.last_outcome()).await;
+            Box::pin(sender.answer(self.engine, &self.log.last_outcome())).await;
         }
         Exit::Ended(ending)
     }
@@ -131,10 +133,16 @@ impl Driver<'_> {
                             .for_each(|(_, task)| task.abort());
                     }
                     Effect::Perform { ref address, .. } | Effect::SetTimer { ref address, .. } => {
-                        let address = address.clone();
-                        let (task, handle) = abortable(self.log.as_work(self.perform(effect)));
-                        cancellable.insert(address, handle);
-                        tasks.push(task);
+                        let registration = effect.can_be_cancelled().then(|| {
+                            let (handle, registration) = AbortHandle::new_pair();
+                            cancellable.insert(address.clone(), handle);
+                            registration
+                        });
+                        let task = self.log.as_work(self.perform(effect));
+                        tasks.push(match registration {
+                            Some(registration) => Either::Left(Abortable::new(task, registration)),
+                            None => Either::Right(task.map(Ok)),
+                        });
                     }
                 }
             }
@@ -157,7 +165,9 @@ impl Driver<'_> {
             match event.await {
                 Event::Finished(None) => {}
                 Event::Finished(Some(record)) => {
-                    answered(&record).map(|address| cancellable.remove(address));
+                    if let Some(address) = answered(&record).filter(|_| !cancellable.is_empty()) {
+                        cancellable.remove(address);
+                    }
                     self.engine.runs.record(self.log, record);
                 }
                 Event::Attention if self.engine.runs.is_suspending() => {
@@ -175,14 +185,13 @@ impl Driver<'_> {
     /// Hands the machine the records that it has not seen, and returns the effects that are still
     /// to be carried out: on a replay, most were answered by a later record.
     fn feed(&self, run: &mut Run, records_seen: &mut usize) -> Vec<Effect> {
-        let records: Vec<Logged> = self.log.state().records[*records_seen..].to_vec();
-        *records_seen += records.len();
         let (mut open, mut effects) = (Vec::<Effect>::new(), Vec::new());
-        for logged in &records {
+        while let Some(logged) = self.log.record_at(*records_seen) {
+            *records_seen += 1;
             if let Some(answered) = answered(&logged.record) {
                 open.retain(|effect| effect.address() != Some(answered));
             }
-            run.handle(logged, &mut effects);
+            run.handle(&logged, &mut effects);
             for effect in effects.drain(..) {
                 if let Effect::Cancel(cancelled) = &effect {
                     open.retain(|effect| {
@@ -215,7 +224,7 @@ impl Driver<'_> {
             }
             Effect::SetTimer { address, until } => {
                 if self.caller.pins().is_none_or(|pins| !pins.has(&address.step)) {
-                    self.log.as_wait(until, pending::<()>()).await;
+                    Box::pin(self.log.as_wait(until, pending::<()>())).await;
                 }
                 Record::Elapsed(address)
             }

@@ -49,12 +49,12 @@ impl Lifecycle<'_> {
             .heard(Tree::Pipe, &[self.pipeline_id, "inst", &self.caller.iid, "events"])
     }
 
-    pub async fn started(&self, topic: String, run: &Run) {
+    pub async fn started(&self, topic: String, run: &mut Run) {
         self.publish(topic, "pipeline_started", None, run).await;
     }
 
-    pub async fn ended(&self, topic: String, run: &Run) {
-        let Some(Err(failure)) = &run.ending else {
+    pub async fn ended(&self, topic: String, run: &mut Run) {
+        let Some(Err(failure)) = run.ending.clone() else {
             return self.publish(topic, "pipeline_completed", None, run).await;
         };
         let cause = Cause {
@@ -70,7 +70,7 @@ impl Lifecycle<'_> {
         topic: String,
         r#type: &'static str,
         cause: Option<Cause<'_>>,
-        run: &Run,
+        run: &mut Run,
     ) {
         let event = Event {
             r#type,

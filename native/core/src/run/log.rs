@@ -3,11 +3,12 @@
 //! A log is *durable* once the journal is to hold it. While its run waits for a turn or a signal,
 //! a durable log *sheds* the records that are on disk, and loads them again later.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 
 use emqx_agent_llm::Reply;
+use futures_util::FutureExt;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::sync::Notify;
@@ -57,6 +58,8 @@ pub(super) struct State {
     pub ended_at: Option<Millis>,
     pub failure: Option<Box<Failure>>,
     place: Option<Box<Place>>,
+    /// The calls that were begun, and whose outcome has not been learnt.
+    acting: Vec<Spot>,
     /// Is there only while the run needs it, since most logs are waiting or short-lived.
     memory: Option<Box<Memory>>,
 }
@@ -70,7 +73,6 @@ struct Memory {
 
 #[derive(Default)]
 struct Progress {
-    acting: HashSet<Option<ModelCall>>,
     replies: Vec<Arc<Reply>>,
     outcomes: HashMap<ModelCall, Outcome>,
     requests: HashMap<Option<ModelCall>, Arc<approval::Request>>,
@@ -101,7 +103,7 @@ impl State {
         let unflushed = self.records.split_off(self.flushed);
         self.flushed = records.len();
         records.extend(unflushed);
-        (self.is_shed, self.memory) = (false, None);
+        (self.is_shed, self.acting, self.memory) = (false, Vec::new(), None);
         records.iter().for_each(|logged| self.remember(&logged.record));
         self.records = records;
     }
@@ -109,14 +111,12 @@ impl State {
     /// Lets go of what the journal has taken.
     pub fn shed(&mut self) {
         self.records = self.records.split_off(self.flushed);
-        (self.flushed, self.is_shed, self.memory) = (0, true, None);
+        (self.flushed, self.is_shed, self.acting, self.memory) = (0, true, Vec::new(), None);
     }
 
     fn remember(&mut self, record: &Record) {
         match record {
-            Record::Acting(spot) => {
-                self.progress(&spot.address).acting.insert(spot.call);
-            }
+            Record::Acting(spot) => self.acting.push(spot.clone()),
             Record::Replied { address, reply } => {
                 self.progress(address).replies.push(reply.clone())
             }
@@ -124,13 +124,14 @@ impl State {
                 self.progress(address).outcomes.insert(*call, outcome.clone());
             }
             Record::Performed { address, outcome: Ok(_), .. } => {
+                self.acting.retain(|spot| spot.address != *address);
                 self.memory.as_mut().map(|memory| memory.steps.remove(address));
             }
             Record::Performed { address, outcome: Err(fault), .. } => {
                 let progress = self.progress(address);
                 progress.counted = progress.usage();
                 if fault.code != Code::OutcomeUnknown {
-                    progress.acting.remove(&None);
+                    self.acting.retain(|spot| spot.address != *address || spot.call.is_some());
                 }
             }
             Record::Asked(request) => {
@@ -139,9 +140,9 @@ impl State {
             }
             // A person may repeat a call that was cut off, and is asked for approval anew.
             Record::Retried { .. } => {
+                self.acting.clear();
                 for progress in self.memory.iter_mut().flat_map(|memory| memory.steps.values_mut())
                 {
-                    progress.acting.clear();
                     progress.requests.clear();
                 }
             }
@@ -191,6 +192,10 @@ impl Log {
             self.signalled.notify_waiters();
         }
         state.is_durable
+    }
+
+    pub(super) fn record_at(&self, index: usize) -> Option<Logged> {
+        self.state().records.get(index).cloned()
     }
 
     /// On whose behalf the run's calls are made. The log must not be shed.
@@ -244,9 +249,7 @@ impl Log {
 
     /// Whether a call was begun here and its outcome never learnt.
     pub fn was_cut_off(&self, spot: &Spot) -> bool {
-        self.state()
-            .known(&spot.address)
-            .is_some_and(|progress| progress.acting.contains(&spot.call))
+        self.state().acting.contains(spot)
     }
 
     /// The replies that the step's model has already given.
@@ -324,10 +327,7 @@ impl Log {
     ) -> impl Future<Output = T> + 'a {
         self.state().working += 1;
         let working = Undo(|| self.state().working -= 1);
-        async move {
-            let _working = working;
-            work.await
-        }
+        work.inspect(move |_| drop(working))
     }
 
     /// Stops counting the caller's own work while it awaits `others`.

@@ -22,6 +22,7 @@ mod measure;
 mod order;
 mod queue;
 mod record;
+mod restart;
 mod site;
 pub mod watch;
 

@@ -100,6 +100,20 @@ pub enum Record {
     },
 }
 
+impl Record {
+    /// The size of its event or its images, which can dwarf the rest.
+    pub fn bulk(&self) -> usize {
+        match self {
+            Self::Received(seed) => seed.weight() as usize,
+            Self::Called { outcome: Ok(output), .. }
+            | Self::Performed { outcome: Ok(output), .. } => {
+                output.attachments.iter().map(|image| 4096 + image.bytes()).sum()
+            }
+            _ => 0,
+        }
+    }
+}
+
 /// What a run starts from.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Seed {

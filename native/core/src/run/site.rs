@@ -1,5 +1,6 @@
 //! What a step's work has at hand.
 
+use std::fmt::Write;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -53,8 +54,11 @@ impl Site<'_> {
 
     /// Depends on nothing but the run and the place in it.
     pub fn idempotency_key(&self, call: Option<ModelCall>) -> String {
-        let place = postcard::to_stdvec(&(self.address, call)).unwrap_or_default();
-        format!("{}-{:016x}", self.caller.iid, xxhash_rust::xxh3::xxh3_64(&place))
+        let place = postcard::to_io(&(self.address, call), Vec::with_capacity(64));
+        let hash = xxhash_rust::xxh3::xxh3_64(&place.unwrap_or_default());
+        let mut key = String::with_capacity(64);
+        let _ = write!(key, "{}-{hash:016x}", self.caller.iid);
+        key
     }
 
     pub fn record(&self, record: Record) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::topic_prefix::TopicPrefix;
 use super::{Call, Output, Reach, Tool, outgoing};
@@ -57,7 +57,10 @@ impl Tool for Publisher {
 
     async fn call(&self, call: &Call<'_>, args: Value) -> Result<Output, Fault> {
         let publication = outgoing::publication(&self.prefix, call, args)?;
-        let result = json!({"published": true, "topic": publication.topic});
+        let result = Value::from_iter([
+            ("published", true.into()),
+            ("topic", Value::from(&*publication.topic)),
+        ]);
         call.engine.outbox.publish(publication).await?;
         Ok(result.into())
     }

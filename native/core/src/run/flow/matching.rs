@@ -42,11 +42,11 @@ pub fn costliest(engine: &Engine, message: &Message) -> Option<Arc<Entry<Pipelin
         passes += u64::from(pipeline.passes);
         costliest = std::cmp::max_by_key(costliest, Some(pipeline), |it| it.map(|it| it.passes));
     });
-    costliest.filter(|_| is_costly(message, passes)).cloned()
+    costliest.filter(|_| is_costly(message.topic.len() + message.payload.len(), passes)).cloned()
 }
 
-fn is_costly(message: &Message, passes: u64) -> bool {
-    let bytes = (message.topic.len() + message.payload.len()) as u64;
+pub(super) fn is_costly(bytes: usize, passes: u64) -> bool {
+    let bytes = bytes as u64;
     passes > 0 && (bytes > MAX_SHORT_BYTES || passes * (bytes + PASS_BYTES) > MAX_SHORT_WORK)
 }
 
@@ -68,22 +68,23 @@ pub fn accept(
         was_heard = true;
         let has_rules = !pipeline.flow.rules.are_none();
         // Nobody reads a payload that is too large, since it is refused.
-        let letter = if is_costly(&message, pipeline.passes.into())
-            && (time == Time::Short
-                || message.payload.len() as u64 > engine.settings().limits.max_payload_bytes)
-        {
-            None
-        } else {
-            match reading.sift(engine, pipeline) {
-                Some(Letter { input: Input::Event(event), .. }) if !has_rules => {
-                    let log = runs.submit(engine, pipeline, event.seed);
-                    was_refused |= log.is_none();
-                    return logs.extend(log);
+        let letter =
+            if is_costly(message.topic.len() + message.payload.len(), pipeline.passes.into())
+                && (time == Time::Short
+                    || message.payload.len() as u64 > engine.settings().limits.max_payload_bytes)
+            {
+                None
+            } else {
+                match reading.sift(engine, pipeline) {
+                    Some(Letter { input: Input::Event(event), .. }) if !has_rules => {
+                        let log = runs.submit(engine, pipeline, event.seed);
+                        was_refused |= log.is_none();
+                        return logs.extend(log);
+                    }
+                    None => return,
+                    letter => letter,
                 }
-                None => return,
-                letter => letter,
-            }
-        };
+            };
         match runs.obstacle(&message, true, &engine.settings().limits) {
             Some(cause) => {
                 runs.refuse(engine, &pipeline.id, &message, cause);
@@ -137,7 +138,7 @@ pub(super) fn may_start(engine: &Engine, pipeline: &Pipeline, message: &Message)
     may_start
 }
 
-fn count(engine: &Engine, pipeline: &Pipeline, fate: Fate) {
+pub(super) fn count(engine: &Engine, pipeline: &Pipeline, fate: Fate) {
     fate.count(engine.runs.queue.lock().counts_mut(&pipeline.id));
 }
 

@@ -15,6 +15,7 @@ mod matching;
 mod outcome;
 mod post;
 mod rules;
+mod screen;
 mod store;
 mod tally;
 
@@ -27,6 +28,7 @@ pub(super) use keeper::Keeper;
 pub use matching::{Time, accept, costliest};
 pub(super) use outcome::Outcome;
 pub use post::Dispatch;
+pub use screen::screen;
 
 use self::post::Letter;
 use crate::catalog::Entry;

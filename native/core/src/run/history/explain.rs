@@ -25,7 +25,7 @@ pub fn explain(recorded: Recorded, node: &str, max_context_bytes: u64) -> Value 
         return story;
     };
     let mut run = Run::new(pipeline, &seed, max_context_bytes);
-    let event = run.context.values()["event"].clone();
+    let event = run.context.event().clone();
     run.trail = Some(Box::default());
     let (mut signals, mut retries, mut cancelled_by) = (HashMap::new(), Vec::new(), None);
     for logged in &records {

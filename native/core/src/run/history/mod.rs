@@ -82,7 +82,8 @@ pub struct Recorded {
 impl Finished {
     fn new(summary: &Summary, records: &[Logged], pipeline: Option<Arc<Entry<Pipeline>>>) -> Self {
         const ENCODABLE: &str = "every field has a binary form";
-        let bytes = postcard::to_extend(summary, Vec::with_capacity(640)).expect(ENCODABLE);
+        let room = 256 + records.iter().map(|logged| 96 + logged.record.bulk()).sum::<usize>();
+        let bytes = postcard::to_extend(summary, Vec::with_capacity(room)).expect(ENCODABLE);
         let card = Card::of(summary, bytes.len());
         let bytes = postcard::to_io(records, bytes).expect(ENCODABLE);
         Self { card, is_failure: summary.status != Status::Completed, bytes, pipeline }

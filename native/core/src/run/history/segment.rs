@@ -25,6 +25,8 @@ use crate::state;
 const ZONE_CARDS: usize = 1024;
 /// A file takes whole blocks of the disk.
 const BLOCK_BYTES: u64 = 4096;
+/// Few enough to stay in the processor's cache.
+const COMPARED_BYTES: usize = 64 << 10;
 const SMALLEST_SHARED_IMAGE: usize = 2048;
 
 #[derive(Clone)]
@@ -167,7 +169,7 @@ impl Appender {
         let hash = xxh3_128(image);
         if let Some(&known) = self.shared.get(&hash) {
             self.runs.flush()?;
-            if read(self.runs.get_ref(), known)? == image {
+            if holds(self.runs.get_ref(), known, image)? {
                 return Ok(known);
             }
         }
@@ -234,6 +236,22 @@ impl<'a> Reader<'a> {
         let end = u64::from(extent.offset) + u64::from(extent.length);
         (end <= self.segment.runs_bytes).then(|| read(&self.runs, extent).ok())?
     }
+}
+
+fn holds(file: &File, extent: Extent, bytes: &[u8]) -> io::Result<bool> {
+    if extent.length as usize != bytes.len() {
+        return Ok(false);
+    }
+    let mut buffer = vec![0; bytes.len().min(COMPARED_BYTES)];
+    for (offset, part) in
+        (extent.offset.into()..).step_by(COMPARED_BYTES).zip(bytes.chunks(COMPARED_BYTES))
+    {
+        file.read_exact_at(&mut buffer[..part.len()], offset)?;
+        if buffer[..part.len()] != *part {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 fn read(file: &File, extent: Extent) -> io::Result<Vec<u8>> {

@@ -10,11 +10,11 @@ use tokio::sync::oneshot;
 
 use super::store::{Error, Store};
 use super::{Request, Status, weight};
-use crate::clock;
 use crate::host::{Host, Level};
 use crate::run::flow;
 use crate::run::history::History;
 use crate::run::log::Log;
+use crate::{Pace, clock};
 
 const ALARM: &str = "emqx_agent_journal_failed";
 const MAX_BATCH: usize = 512;
@@ -57,7 +57,9 @@ impl Writer {
 
     pub fn serve(mut self, inbox: &Receiver<Request>) {
         self.do_chore();
+        let pace = Pace::default();
         loop {
+            pace.before_waiting();
             let first = match self.chore.into_iter().chain(self.keeper_due()).min() {
                 Some(due) => inbox.recv_timeout(due.saturating_duration_since(Instant::now())),
                 None => inbox.recv().map_err(RecvTimeoutError::from),
@@ -69,6 +71,7 @@ impl Writer {
                 self.attempt(Store::sync);
                 return;
             }
+            pace.count(batch.len());
             self.commit(batch);
             if self.chore.is_some_and(|due| due <= Instant::now()) {
                 self.do_chore();

@@ -41,6 +41,11 @@ impl Effect {
             Self::Cancel(_) => None,
         }
     }
+
+    /// Only a step that holds steps cancels anything: its own timer, and what is inside it.
+    pub fn can_be_cancelled(&self) -> bool {
+        !matches!(self, Self::Perform { address, .. } if address.branches.is_empty())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

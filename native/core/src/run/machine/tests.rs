@@ -66,7 +66,7 @@ impl Bench {
     }
 
     fn value(&self, name: &str) -> &Value {
-        &self.run.context.values()[name]
+        crate::data::Scope::get(&self.run.context, name).unwrap()
     }
 }
 
