@@ -26,7 +26,9 @@ def talker(agent, agent_id):
 
 
 def test_the_manuals_agents_are_accepted(agent, model):
-    first, *additions = map(json.loads, re.findall(r"```json\n(.*?)```", MANUAL.read_text(), re.S))
+    first, *additions = map(
+        json.loads, re.findall(r"```json.*?\n(.*?)```", MANUAL.read_text(), re.S)
+    )
     agent.api.post("/agents", first | model.choice)
     model.always(says("It is."))
 
