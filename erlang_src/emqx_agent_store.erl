@@ -78,13 +78,13 @@ name(definitions) -> ?DEFINITIONS;
 name(state) -> ?STATE.
 
 -spec write(table(), entry() | undefined, [entry()]) -> emqx_agent_nif:answer().
-write(definitions, Condition, Changes) ->
-    flush(transaction(fun ?MODULE:commit/3, [?DEFINITIONS, Condition, Changes]));
-write(state, Condition, Changes) ->
-    case Condition =:= undefined andalso is_alone() of
-        true -> {ok, lists:foreach(fun write_unlocked/1, Changes)};
-        false -> transaction(fun ?MODULE:commit/3, [?STATE, Condition, Changes])
-    end.
+write(Table, Condition, Changes) ->
+    Answer =
+        case Table =:= state andalso Condition =:= undefined andalso is_alone() of
+            true -> {ok, lists:foreach(fun write_unlocked/1, Changes)};
+            false -> transaction(fun ?MODULE:commit/3, [name(Table), Condition, Changes])
+        end,
+    flushed(Answer, fun emqx_agent_flusher:flush/0).
 
 write_unlocked({Key, undefined}) -> mnesia:dirty_delete(?STATE, Key);
 write_unlocked({Key, Value}) -> mnesia:dirty_write({?STATE, Key, Value}).
@@ -96,14 +96,12 @@ outcome({atomic, Answer}) -> Answer;
 outcome({aborted, condition_failed}) -> {error, condition_failed};
 outcome(Failure) -> {error, emqx_agent_host:describe(error, Failure)}.
 
-%% Mnesia buffers the log of a `disc_copies' table for seconds, and a kill would lose it.
-flush({ok, _} = Answer) ->
-    Cores = lists:usort([node() | mria_membership:running_core_nodelist()]),
-    case lists:member({ok, ok}, erpc:multicall(Cores, mnesia, sync_log, [], 3000)) of
+flushed({ok, _} = Answer, Flush) ->
+    case Flush() of
         true -> Answer;
         false -> {error, <<"the change was made, but could not be written to disk">>}
     end;
-flush(Error) ->
+flushed(Error, _Flush) ->
     Error.
 
 -spec commit(atom(), entry() | undefined, [entry()]) -> {ok, ok}.
@@ -131,7 +129,8 @@ backup_tables() ->
 %% A restore bypasses the table's subscribers. Writing every record again reaches them on all nodes.
 -spec on_backup_table_imported(atom(), map()) -> ok | {error, atom() | binary()}.
 on_backup_table_imported(Name, _Options) ->
-    case flush(transaction(fun ?MODULE:rewrite/1, [Name])) of
+    Answer = transaction(fun ?MODULE:rewrite/1, [Name]),
+    case flushed(Answer, fun emqx_agent_flusher:flush_alone/0) of
         {ok, _} -> ok;
         {error, _} = Error -> Error
     end.

@@ -27,6 +27,7 @@ init([]) ->
         [child({publisher, N}, emqx_agent_publisher) || N <- Publishers] ++
             [
                 child(reporter, emqx_agent_reporter),
+                child(flusher, emqx_agent_flusher),
                 child(host, emqx_agent_host),
                 child(peers, emqx_agent_peers),
                 child(listeners, emqx_agent_listeners),

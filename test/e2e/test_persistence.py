@@ -114,6 +114,17 @@ def test_a_finished_turn_survives_a_kill(agent, model, session):
     assert "my name is Ada" in model.prompts.all[-1].text
 
 
+def test_a_kill_does_not_put_an_older_turn_over_the_latest(agent, model, session):
+    # A saved definition takes the storage's log, with the first turn, to the disk.
+    agent.publisher()
+    session.ask("I live in Ghent")
+    agent.restart(kill=True)
+
+    session.ask("where do I live?")
+
+    assert "I live in Ghent" in model.prompts.all[-1].text
+
+
 def test_a_persistent_step_keeps_one_conversation_for_each_topic(agent, model):
     pipeline = agent.pipeline(llm_loop(model, persistent=True))
 
