@@ -1,18 +1,15 @@
 """Agents, text turns, access and the chat box."""
 
 import json
-import re
-from pathlib import Path
 
 import pytest
 
 from harness.devices import INSTRUCTIONS, Talker, agent_definition, host_agent
 from harness.emqx import cluster
+from harness.examples import examples
 from harness.model import Model, Usage, calls, failure, says
 from harness.mqtt import Client, RefusedError
 from harness.wait import Gate
-
-MANUAL = Path(__file__).parents[2] / "docs/device-agents.md"
 
 
 @pytest.fixture
@@ -26,9 +23,8 @@ def talker(agent, agent_id):
 
 
 def test_the_manuals_agents_are_accepted(agent, model):
-    first, *additions = map(
-        json.loads, re.findall(r"```json.*?\n(.*?)```", MANUAL.read_text(), re.S)
-    )
+    shown = (it.text for it in examples("docs/device-agents.md") if it.language == "json")
+    first, *additions = map(json.loads, shown)
     agent.api.post("/agents", first | model.choice)
     model.always(says("It is."))
 
