@@ -216,7 +216,7 @@ impl Actor {
             }
         }
         for (asker, ids) in waiting {
-            let frame = Frame::End { outcome: Err(fault.clone()), spent: Usage::default() };
+            let frame = Frame::failure(fault.clone());
             self.emit(asker, frame, &ids, self.session.conversation.usage).await;
         }
     }

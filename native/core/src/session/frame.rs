@@ -31,6 +31,13 @@ pub enum Frame {
     },
 }
 
+impl Frame {
+    /// Ends a request that has no turn to count its spending.
+    pub(super) fn failure(fault: Fault) -> Self {
+        Self::End { outcome: Err(fault), spent: Usage::default() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolRequest {
     /// Among all calls of its reply.

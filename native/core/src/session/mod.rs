@@ -5,6 +5,7 @@
 //! the frames in [`wire`].
 
 mod actor;
+mod amendment;
 mod compaction;
 mod frame;
 mod machine;

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Toolbox;
-use super::wire::Amendment;
+use super::amendment::Amendment;
+use super::{Ids, Toolbox};
 use crate::clock::Millis;
 use crate::data::{self, images};
 use crate::definition::Invalid;
@@ -38,6 +38,30 @@ pub struct Request {
     /// Counts a client's request against the node's bounds until its turn begins.
     #[serde(skip)]
     pub room: Option<Arc<Admission>>,
+}
+
+impl Request {
+    /// A request that changes nothing but `setup`.
+    pub fn following(input: Message, setup: SetupChange) -> Self {
+        let (id, iid, trace_id, persistent, deadline) = Default::default();
+        Self {
+            id,
+            iid,
+            trace_id,
+            persistent,
+            input,
+            context: None,
+            setup,
+            deadline,
+            replay: Vec::new(),
+            streams: true,
+            room: None,
+        }
+    }
+
+    pub fn ids(&self) -> Ids {
+        Ids { iid: self.iid.clone(), trace_id: self.trace_id.clone() }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

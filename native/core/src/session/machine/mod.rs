@@ -302,7 +302,7 @@ impl Session {
     }
 
     fn refuse(&mut self, to: Asker, ids: Ids, fault: Fault) {
-        let frame = Frame::End { outcome: Err(fault), spent: Usage::default() };
+        let frame = Frame::failure(fault);
         self.effects.push(Effect::Emit { to, frame, ids, usage: self.conversation.usage });
     }
 
@@ -317,10 +317,6 @@ impl Session {
 }
 
 impl Request {
-    pub fn ids(&self) -> Ids {
-        Ids { iid: self.iid.clone(), trace_id: self.trace_id.clone() }
-    }
-
     /// Removes what an unfinished attempt at this request left among later ones, as it does while
     /// its run waits for approval. Providers refuse a history that holds a call's id twice.
     fn take_back_from(&self, messages: &mut Vec<Message>) {
@@ -334,24 +330,6 @@ impl Request {
         });
         if first > 0 && messages[first - 1] == self.input {
             messages.remove(first - 1);
-        }
-    }
-
-    /// A request from MQTT that changes nothing but `setup`.
-    pub fn following(input: Message, setup: SetupChange) -> Self {
-        let (id, iid, trace_id, persistent, deadline) = Default::default();
-        Self {
-            id,
-            iid,
-            trace_id,
-            persistent,
-            input,
-            context: None,
-            setup,
-            deadline,
-            replay: Vec::new(),
-            streams: true,
-            room: None,
         }
     }
 }
