@@ -13,6 +13,7 @@ import pytest
 
 from harness.agent import Agent, pipeline_definition
 from harness.broker import BOOT_PATIENCE
+from harness.devices import Talker, host_agent
 from harness.emqx import cluster, cluster_node
 from harness.handles import Pipeline, Tool
 from harness.model import Usage, calls, failure, says, set_result
@@ -20,6 +21,7 @@ from harness.names import unique
 from harness.package import TARBALL
 from harness.runs import ended, listed
 from harness.steps import closed_object, llm_loop, publish
+from harness.volcengine import Volcengine
 from harness.wait import Gate, eventually
 
 pytestmark = pytest.mark.emqx
@@ -397,6 +399,16 @@ def test_a_step_whose_conversation_is_cut_off_by_a_kill_asks_again_elsewhere(age
     held.open()
 
     assert [pipeline.completed()["answer"] for _ in KEYS] == [2] * len(KEYS)
+
+
+def test_the_voice_chat_of_a_killed_node_is_stopped_by_another(agents, nodes, model):
+    cloud = Volcengine(agents[0].endpoint())
+    talker = Talker(agents[2].device(), host_agent(agents[0], model, rtc=cloud.rtc))
+    task_id = talker.request("startVoiceChat")["result"]["taskId"]
+
+    nodes[2].kill()
+
+    assert cloud.stops.next()["TaskId"] == task_id
 
 
 @pytest.mark.parametrize("ending", ["stop", "kill"])

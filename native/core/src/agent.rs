@@ -295,6 +295,7 @@ impl Agent {
         flow::look(&self.engine);
         self.engine.watches.peers_changed(&self.engine);
         self.engine.sessions.peers_changed(&self.engine);
+        self.engine.devices.peers_changed();
     }
 
     /// Takes time in proportion to the message's size.

@@ -145,6 +145,11 @@ impl Devices {
         self.review(|agent_id| !catalog.agents.contains_key(agent_id));
     }
 
+    /// A node that has gone may have left voice chats running.
+    pub fn peers_changed(&self) {
+        self.voice_chats.may_have_orphans.notify_one();
+    }
+
     /// Leaves the MCP servers of devices whose clients have gone quiet.
     pub fn sweep(&self, engine: &Engine) {
         let idle_ms = engine.settings().sessions.idle_timeout_ms;

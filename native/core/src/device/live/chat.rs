@@ -8,6 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 use uuid::Uuid;
 
 use super::volcengine::{self, Grant};
@@ -22,15 +23,20 @@ use crate::model::budget;
 use crate::state;
 
 const FOLDER: &str = "voice/";
-const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
+/// Lets a failure pass, and a change of peers settle.
+const SWEEP_DELAY: Duration = Duration::from_secs(10);
 /// The service ends a chat itself some minutes after its user has left, which the token's expiry
 /// forces. So a stop is tried for this long past the time limit.
 const STOP_FOR_MS: u64 = 3_600_000;
 const TOKEN_GRACE_S: u32 = 60;
 
-/// The tasks that a [`Chat`] on this node looks after.
 #[derive(Default)]
-pub struct Tended(Mutex<HashSet<String>>);
+pub struct Tended {
+    /// Those that a [`Chat`] on this node looks after.
+    task_ids: Mutex<HashSet<String>>,
+    /// Wakes [`sweep`].
+    pub may_have_orphans: Notify,
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Record {
@@ -64,7 +70,7 @@ impl Chat {
             room_id: new_id(&rtc.room_prefix),
             node: engine.cluster.node.clone(),
         };
-        engine.devices.voice_chats.0.lock().insert(record.task_id.clone());
+        engine.devices.voice_chats.task_ids.lock().insert(record.task_id.clone());
         let (bot_id, user_id) = (new_id("bot-"), new_id("user-"));
         let chat = Self { record, party: party.clone(), bot_id, user_id, started_at: now };
         state::write(&*engine.host, vec![state::put(chat.record.key(), &chat.record)]).await?;
@@ -127,7 +133,9 @@ impl Chat {
 
 impl Drop for Chat {
     fn drop(&mut self) {
-        self.party.engine.devices.voice_chats.0.lock().remove(&self.record.task_id);
+        let tended = &self.party.engine.devices.voice_chats;
+        tended.task_ids.lock().remove(&self.record.task_id);
+        tended.may_have_orphans.notify_one();
     }
 }
 
@@ -159,45 +167,54 @@ impl Record {
 }
 
 /// Stops the chats that nobody looks after: those of an earlier run of this node, of a node that
-/// went down, and those whose stop failed.
+/// went down, and those whose stop failed. It sleeps while there can be none.
 pub async fn sweep(engine: Arc<Engine>) {
     // At first the peers may not be known yet.
     let mut knows_peers = false;
     loop {
-        let mut records: Vec<Record> = Vec::new();
-        let read = |key: &str, bytes: bytes::Bytes| {
-            records.extend(state::decode(key, &bytes).ok());
-            true
-        };
-        if let Err(fault) =
-            state::scan(&*engine.host, Table::State, FOLDER, String::new(), read).await
-        {
+        let has_work = stop_orphans(&engine, knows_peers).await.unwrap_or_else(|fault| {
             engine.reporter.warn("sweep_failed", || vec![("reason", fault.reason)]);
+            true
+        });
+        if !has_work {
+            engine.devices.voice_chats.may_have_orphans.notified().await;
         }
-        for record in records {
-            let cluster = &engine.cluster;
-            let is_orphan = match record.node == cluster.node {
-                true => !engine.devices.voice_chats.0.lock().contains(&record.task_id),
-                false => {
-                    knows_peers
-                        && !cluster.is_up(&record.node)
-                        && cluster.owner(&record.key()).is_none()
-                }
-            };
-            // It may have been stopped since the scan.
-            if is_orphan
-                && let Ok(Some(record)) = state::read::<Record>(&*engine.host, &record.key()).await
-            {
-                let agent = engine.definitions.current().agents.get(&record.agent_id).cloned();
-                if let Some(rtc) = agent.as_ref().and_then(|agent| agent.rtc.as_ref()) {
-                    record.stop(&engine, rtc).await;
-                }
-                if clock::after(record.ends_at, STOP_FOR_MS) <= clock::now() {
-                    let _ = record.delete(&engine).await;
-                }
-            }
-        }
-        tokio::time::sleep(SWEEP_INTERVAL).await;
+        tokio::time::sleep(SWEEP_DELAY).await;
         knows_peers = true;
     }
+}
+
+/// Returns whether to look again.
+async fn stop_orphans(engine: &Engine, knows_peers: bool) -> Result<bool, Fault> {
+    let mut records: Vec<Record> = Vec::new();
+    state::scan(&*engine.host, Table::State, FOLDER, String::new(), |key, bytes| {
+        records.extend(state::decode(key, &bytes).ok());
+        true
+    })
+    .await?;
+    let (cluster, mut has_work) = (&engine.cluster, !knows_peers && !records.is_empty());
+    for record in records {
+        let is_orphan = match record.node == cluster.node {
+            true => !engine.devices.voice_chats.task_ids.lock().contains(&record.task_id),
+            false => {
+                knows_peers
+                    && !cluster.is_up(&record.node)
+                    && cluster.owner(&record.key()).is_none()
+            }
+        };
+        has_work |= is_orphan;
+        // It may have been stopped since the scan.
+        if is_orphan
+            && let Ok(Some(record)) = state::read::<Record>(&*engine.host, &record.key()).await
+        {
+            let agent = engine.definitions.current().agents.get(&record.agent_id).cloned();
+            if let Some(rtc) = agent.as_ref().and_then(|agent| agent.rtc.as_ref()) {
+                record.stop(engine, rtc).await;
+            }
+            if clock::after(record.ends_at, STOP_FOR_MS) <= clock::now() {
+                let _ = record.delete(engine).await;
+            }
+        }
+    }
+    Ok(has_work)
 }
