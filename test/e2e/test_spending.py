@@ -68,6 +68,19 @@ def test_a_call_beyond_a_providers_rate_waits(agent, model, limit):
     assert len(model.prompts.all) == 1
 
 
+@pytest.mark.parametrize(
+    "limit", [{"requests_per_minute": 3}, {"tokens_per_minute": 17_000}], ids=str
+)
+def test_a_call_that_its_budget_refuses_takes_nothing_of_a_providers_rate(agent, model, limit):
+    agent.configure(provider_settings=[{"name": model.provider} | limit])
+    model.always(says("ok", usage=COSTLY))
+    spender = agent.pipeline(llm_loop(model), budget=BUDGET)
+    spender.run({})
+
+    assert [spender.fail({})["code"] for _ in range(4)] == ["budget_exceeded"] * 4
+    assert agent.pipeline(llm_loop(model)).run({})["answer"] == "ok"
+
+
 def test_a_spent_budget_fails_runs_without_a_call_even_after_a_restart(agent, model):
     model.always(says("ok", usage=COSTLY))
     pipeline = agent.pipeline(llm_loop(model), budget=BUDGET)

@@ -158,10 +158,11 @@ impl Call<'_> {
         // Later than the asker's own time-out, which says more.
         let patience = clock::until(self.deadline) + Duration::from_millis(500);
         let call = async {
-            let pass = models.gates.enter(&settings, &payer.id, most).await;
+            let mut pass = models.gates.enter(&settings, &payer.id, most).await;
             let reservation =
                 budget::reserve(self.engine, payer.allowance.as_ref(), most, input, self.deadline)
                     .await?;
+            pass.iter_mut().for_each(|pass| pass.tokens = Some(most));
             let attempt = self.engine.metrics.models.begin(
                 &self.engine.definitions.snapshot(),
                 &payer.id,
@@ -191,7 +192,7 @@ impl Call<'_> {
             attempt.end(fault.as_ref().map(|fault| fault.code), usage);
             fault.iter().for_each(|fault| self.report(target, fault));
             let spent = usage.input.saturating_add(usage.output);
-            pass.into_iter().for_each(|pass| pass.spent(spent));
+            pass.into_iter().for_each(|mut pass| pass.tokens = Some(spent));
             if spent > 0 {
                 models.ledger.count(self.engine, &payer.id, target, usage);
             }
