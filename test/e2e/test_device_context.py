@@ -112,6 +112,15 @@ def test_a_call_fails_when_its_device_goes_offline(model, lamp):
     assert "offline" in model.prompts.all[-1].results[0].text
 
 
+def test_a_key_that_the_json_library_reserves_is_refused_in_a_result(model, lamp):
+    _, talker, server = lamp
+    server.result = {"structuredContent": {"$serde_json::private::RawValue": "[1]"}}
+    model.script(calls("light", {"action": "on"}), says("It failed."))
+
+    talker.say("Light!")
+    assert "is not MCP" in model.prompts.all[-1].results[0].text
+
+
 def test_presence_that_only_the_retainer_has_is_found(host):
     with host() as broker, Agent(broker) as agent:
         device, model = agent.device(), agent.model()

@@ -91,11 +91,13 @@ class Talker:
 
 
 class McpServer:
-    """Lists its tools one to a page, and answers a call with its arguments unless `is_stuck`."""
+    """Lists its tools one to a page. It answers a call with `result`, or else with the call's
+    arguments, unless it `is_stuck`."""
 
     def __init__(self, client: Client, name: str, *tools: Json) -> None:
         self.tools = list(tools or [LIGHT])
         self.is_stuck = False
+        self.result: Json = None
         self.calls: Inbox[Json] = Inbox("the device's tools")
         self._client = client
         self._address = f"{client.id}/{name}"
@@ -135,4 +137,4 @@ class McpServer:
             return {"tools": self.tools[page : page + 1]} | more
         self.calls.put(params)
         done = {"type": "text", "text": f"done: {params['arguments']}"}
-        return None if self.is_stuck else {"content": [done]}
+        return None if self.is_stuck else self.result or {"content": [done]}

@@ -92,11 +92,9 @@ impl Tool for Announced {
         let params = json!({"name": self.name, "arguments": arguments});
         let query = ToolCall { to: self.address.clone(), params, timeout_ms: self.timeout_ms };
         let answer = remote::ask(call.engine, &self.address.device_id, Query::Call(query)).await?;
-        let answer = serde_json::from_str(&data::to_string(&answer)).map_err(|error| {
-            Code::ToolFailed.because(format!(
-                "the device's result is not MCP: {}",
-                excerpt(&error.to_string(), 200)
-            ))
+        let answer = result::decode(&data::to_bytes(&answer)).map_err(|error| {
+            Code::ToolFailed
+                .because(format!("the device's result is not MCP: {}", excerpt(&error, 200)))
         })?;
         result::read(answer, &Secrets::default())
     }

@@ -1,12 +1,22 @@
 //! An MCP tool's answer as one of our results.
 
 use rmcp::model::{CallToolResult, ContentBlock};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::data::images;
+use crate::definition::has_private_key;
 use crate::fault::{Code, Fault};
 use crate::tool::Output;
 use crate::tool::web::Secrets;
+
+/// Reads a server's JSON as one of rmcp's types, whose values go straight to serde_json.
+pub fn decode<T: DeserializeOwned>(text: &[u8]) -> Result<T, String> {
+    if has_private_key(&emqx_agent_json::parse(text).map_err(|error| error.to_string())?) {
+        return Err("a key starts with $serde_json::".into());
+    }
+    serde_json::from_slice(text).map_err(|error| error.to_string())
+}
 
 /// The result is the structured content, else the only block, else the list of blocks.
 pub fn read(answer: CallToolResult, secrets: &Secrets) -> Result<Output, Fault> {

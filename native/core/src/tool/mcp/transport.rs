@@ -16,8 +16,8 @@ use rmcp::transport::streamable_http_client::{
 };
 use sse_core::{SseDecoder, SseEvent};
 
+use super::result;
 use crate::data;
-use crate::definition::has_private_key;
 use crate::engine::Engine;
 use crate::fault::{Code, Fault};
 use crate::settings::Settings;
@@ -155,9 +155,8 @@ async fn read_answer(
 }
 
 fn parse(text: &[u8]) -> Result<ServerJsonRpcMessage, Fault> {
-    let is_safe = emqx_agent_json::parse(text).is_ok_and(|value| !has_private_key(&value));
-    let message = is_safe.then(|| serde_json::from_slice(text).ok()).flatten();
-    message.ok_or_else(|| Code::ToolFailed.because("the server's answer is not an MCP message"))
+    result::decode(text)
+        .map_err(|_| Code::ToolFailed.because("the server's answer is not an MCP message"))
 }
 
 /// The fault of [`Transport`] that rmcp wrapped, or else rmcp's own words.
