@@ -112,6 +112,18 @@ def test_a_call_fails_when_its_device_goes_offline(model, lamp):
     assert "offline" in model.prompts.all[-1].results[0].text
 
 
+def test_a_call_that_times_out_is_cancelled(agent, model):
+    talker = Talker(agent.device(), host_agent(agent, model, mcp={"timeout_ms": 300}))
+    server = McpServer(talker.client, "lamp")
+    server.is_stuck = True
+    server.announce()
+    model.script(calls("light", {"action": "on"}), says("It is stuck."))
+
+    talker.say("Light!")
+    *_, call, notice = server.heard.until(lambda it: it["method"] == "notifications/cancelled")
+    assert (call["method"], notice["params"]) == ("tools/call", {"requestId": call["id"]})
+
+
 def test_a_key_that_the_json_library_reserves_is_refused_in_a_result(model, lamp):
     _, talker, server = lamp
     server.result = {"structuredContent": {"$serde_json::private::RawValue": "[1]"}}
@@ -131,3 +143,16 @@ def test_presence_that_only_the_retainer_has_is_found(host):
 
         talker.say("Light!")
         assert server.calls.next()["arguments"] == {"kwargs": {"action": "on"}}
+
+
+def test_news_of_one_server_does_not_hide_the_retained_others(host):
+    with host() as broker, Agent(broker) as agent:
+        device, model = agent.device(), agent.model()
+        for name in ("lamp", "crashed"):
+            McpServer(device, name, LIGHT | {"name": name}).announce()
+        talker = Talker(device, host_agent(agent, model, mcp=True))
+        McpServer(device, "horn", {"name": "beep"}).announce()
+        # As the will of the ESP32 library, which is not retained.
+        device.publish(f"$mcp-server/presence/{device.id}/crashed", b"", qos=1)
+
+        assert sorted(prompt_of(talker, model).tools) == ["beep", "lamp"]

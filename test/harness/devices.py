@@ -99,6 +99,8 @@ class McpServer:
         self.is_stuck = False
         self.result: Json = None
         self.calls: Inbox[Json] = Inbox("the device's tools")
+        #: Every message of an MCP client.
+        self.heard: Inbox[Json] = Inbox("the device's MCP server")
         self._client = client
         self._address = f"{client.id}/{name}"
         self._worker = ThreadPoolExecutor(1)
@@ -123,6 +125,7 @@ class McpServer:
         if properties.get("MCP-COMPONENT-TYPE") != "mcp-client":
             return
         request = message.json
+        self.heard.put(request)
         if "id" in request and (result := self._result(request["method"], request["params"])):
             topic = f"$mcp-rpc/{properties['MCP-MQTT-CLIENT-ID']}/{self._address}"
             response = {"jsonrpc": "2.0", "id": request["id"], "result": result}

@@ -36,7 +36,26 @@ pub struct Link {
 
 enum Mail {
     Heard(Bytes),
-    Call(Value, Answer),
+    Call(Box<Value>, Answer),
+    /// Some call is no longer waited for.
+    GaveUp,
+}
+
+/// The wait for a call's answer. Dropping it before that has come cancels the call.
+struct Awaited {
+    answered: oneshot::Receiver<Result<Value, Fault>>,
+    mailbox: mpsc::WeakSender<Mail>,
+}
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        if !self.answered.is_terminated()
+            && let Some(mailbox) = self.mailbox.upgrade()
+        {
+            self.answered.close();
+            let _ = mailbox.try_send(Mail::GaveUp);
+        }
+    }
 }
 
 struct List {
@@ -92,9 +111,11 @@ impl Link {
         timeout_ms: u64,
     ) -> impl Future<Output = Result<Value, Fault>> + use<> {
         let (answer, answered) = oneshot::channel();
-        let is_sent = self.mailbox.try_send(Mail::Call(params, answer)).is_ok();
+        let is_sent = self.mailbox.try_send(Mail::Call(params.into(), answer)).is_ok();
+        let awaited = Awaited { answered, mailbox: self.mailbox.downgrade() };
         async move {
-            match timeout(Duration::from_millis(timeout_ms), answered).await {
+            let mut awaited = awaited;
+            match timeout(Duration::from_millis(timeout_ms), &mut awaited.answered).await {
                 Ok(Ok(outcome)) => outcome,
                 Ok(Err(_)) if is_sent => {
                     Err(Code::OutcomeUnknown.because("the device went offline during the call"))
@@ -136,10 +157,12 @@ impl Session {
                 Err(_) => break Some("the server does not answer".to_owned()),
                 Ok(None) => break None,
                 Ok(Some(Mail::Call(params, answer))) => {
-                    self.calls.retain(|_, answer| !answer.is_closed());
-                    let request = self.request("tools/call", params).await;
+                    // A full mailbox may have lost a `GaveUp`.
+                    self.cancel_abandoned().await;
+                    let request = self.request("tools/call", *params).await;
                     self.calls.insert(request, answer);
                 }
+                Ok(Some(Mail::GaveUp)) => self.cancel_abandoned().await,
                 Ok(Some(Mail::Heard(payload))) => {
                     if let Break(problem) = self.read(&payload).await {
                         break problem;
@@ -153,6 +176,15 @@ impl Session {
         }
         let farewell = json!({"jsonrpc": "2.0", "method": "notifications/disconnected"});
         self.send(format!("$mcp-client/presence/{}", self.id), &farewell).await;
+    }
+
+    async fn cancel_abandoned(&mut self) {
+        let abandoned: Vec<_> = self.calls.extract_if(|_, answer| answer.is_closed()).collect();
+        for (request, _) in abandoned {
+            let notice =
+                rpc::notification("notifications/cancelled", json!({"requestId": request}));
+            self.send(self.rpc_topic(), &notice).await;
+        }
     }
 
     async fn read(&mut self, payload: &[u8]) -> ControlFlow<Option<String>> {
@@ -197,11 +229,9 @@ impl Session {
         let result = outcome.map_or_else(|reason| Break(Some(reason)), Continue)?;
         for tool in result["tools"].as_array().into_iter().flatten() {
             if tool["name"].as_str().is_some_and(|name| (1..=128).contains(&name.len())) {
-                tools.push(tool.clone());
-                tools
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|tool| tool["server"] = (*self.address.name).into());
+                let mut tool = tool.clone();
+                tool["server"] = (*self.address.name).into();
+                tools.push(tool);
             }
         }
         if page == MAX_PAGES

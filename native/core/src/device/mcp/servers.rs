@@ -35,8 +35,10 @@ struct Device {
     /// By name.
     online: BTreeMap<Arc<str>, Option<Link>>,
     wanted: HashSet<Selection>,
-    /// Whether presence has come while the retained presence was being read.
+    /// Whether its retained presence has been read.
     is_known: bool,
+    /// The servers that went offline before that. The retainer may still have them online.
+    withdrawn: HashSet<Arc<str>>,
     used_at: Millis,
 }
 
@@ -67,12 +69,14 @@ impl Servers {
                 if devices.len() >= MAX_DEVICES && !devices.contains_key(&from.device_id) => {}
             Channel::Presence => {
                 let device = devices.entry(from.device_id.clone()).or_default();
-                (device.is_known, device.used_at) = (true, clock::now());
+                device.used_at = clock::now();
                 // A server that announces itself again has restarted.
                 device.online.remove(&from.name);
                 if !payload.is_empty() {
                     device.add(from.name);
                     device.connect(engine, &from.device_id);
+                } else if !device.is_known && device.withdrawn.len() < MAX_SERVERS_PER_DEVICE {
+                    device.withdrawn.insert(from.name);
                 }
             }
         }
@@ -93,7 +97,9 @@ impl Servers {
             let mut devices = self.0.lock();
             let device = devices.entry(device_id.clone()).or_default();
             if !std::mem::replace(&mut device.is_known, true) {
-                retained.into_iter().for_each(|name| device.add(name));
+                let withdrawn = std::mem::take(&mut device.withdrawn);
+                let online = retained.into_iter().filter(|name| !withdrawn.contains(name));
+                online.for_each(|name| device.add(name));
             }
             device.connect(engine, device_id);
             let selected = device.online.iter().filter(|(name, _)| selection.admits(name));
@@ -121,7 +127,7 @@ impl Servers {
 impl Device {
     fn add(&mut self, name: Arc<str>) {
         if self.online.len() < MAX_SERVERS_PER_DEVICE {
-            self.online.insert(name, None);
+            self.online.entry(name).or_default();
         }
     }
 
