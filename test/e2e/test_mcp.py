@@ -95,6 +95,13 @@ def test_a_call_that_times_out_is_cancelled(agent, legacy):
         assert server.log.next() == "cancelled"
 
 
+def test_a_server_gets_an_answer_to_what_it_asks_during_a_call(agent):
+    with McpServer(legacy=True) as server:
+        tool = agent.tool("mcp", url=server.url, tool="ask_back")
+
+        assert tool.call({})["result"] == "the agent only answers ping"
+
+
 def test_the_tool_outlasts_a_late_start_and_a_restart_of_its_server(agent):
     port = free_port()
     url = f"http://ann:made-up-password@127.0.0.1:{port}/mcp?key=made-up-key"

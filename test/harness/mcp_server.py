@@ -5,8 +5,11 @@ from typing import Any, Self
 
 import anyio
 import uvicorn
-from mcp.server.mcpserver import Image, MCPServer
+from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.shared.exceptions import MCPError
+from mcp.shared.message import ServerMessageMetadata
+from mcp.types import EmptyResult, PingRequest
 from pydantic import BaseModel
 from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
@@ -71,6 +74,16 @@ class McpServer:
                 await anyio.sleep_forever()
             finally:
                 self.log.put("cancelled")
+
+        @server.tool(structured_output=False)
+        async def ask_back(context: Context) -> str:
+            """Makes two requests of the client, on the stream of the call."""
+            on_stream = ServerMessageMetadata(related_request_id=context.request_id)
+            await context.session.send_request(PingRequest(), EmptyResult, metadata=on_stream)
+            try:
+                return (await context.elicit("Where?", Forecast)).action
+            except MCPError as refusal:
+                return refusal.message
 
         return server
 

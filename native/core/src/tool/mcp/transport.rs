@@ -8,7 +8,10 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
 use reqwest::{Client, Method, Response, StatusCode};
-use rmcp::model::{ClientJsonRpcMessage, ClientRequest, ErrorData, ServerJsonRpcMessage};
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientRequest, ClientResult, ErrorCode, ErrorData, JsonRpcRequest,
+    ServerJsonRpcMessage, ServerRequest,
+};
 use rmcp::transport::DynamicTransportError;
 use rmcp::transport::common::client_side_sse::BoxedSseResponse;
 use rmcp::transport::streamable_http_client::{
@@ -47,20 +50,56 @@ impl Transport {
         &self,
         message: Option<&ClientJsonRpcMessage>,
         session: Option<&str>,
-        protocol_headers: ProtocolHeaders,
+        protocol_headers: &ProtocolHeaders,
     ) -> Result<(Response, Access), Fault> {
         let access = self.server.access_through(&self.shared_client).await?;
         let method = if message.is_some() { Method::POST } else { Method::DELETE };
         let mut request = access.request(method, self.server.prefix.url().clone());
         *request.body_mut() = message.map(|message| data::to_bytes(message).into());
         let headers = request.headers_mut();
-        headers.extend(protocol_headers);
+        headers.extend(protocol_headers.clone());
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if let Some(id) = session.and_then(|id| HeaderValue::try_from(id).ok()) {
             headers.insert(SESSION_ID, id);
         }
         Ok((access.client.execute(request).await.map_err(web::request_failed)?, access))
+    }
+
+    /// The answer is the body, or the first event in it that is an answer. A request that comes
+    /// before it is answered, since the server may be waiting for that.
+    async fn read_answer(
+        &self,
+        mut response: Response,
+        max_bytes: u64,
+        session: Option<&str>,
+        headers: &ProtocolHeaders,
+    ) -> Result<ServerJsonRpcMessage, Fault> {
+        if !web::content_type(&response).is_some_and(|given| given.starts_with("text/event-stream"))
+        {
+            return parse(&web::read_body(&mut response, max_bytes).await?);
+        }
+        let mut decoder = SseDecoder::with_limit(
+            NonZeroUsize::new(max_bytes as usize).unwrap_or(NonZeroUsize::MIN),
+        );
+        while let Some(mut chunk) = response.chunk().await.map_err(web::request_failed)? {
+            while let Some(event) = decoder.next(&mut chunk) {
+                let message = match event.map_err(|_| too_large(max_bytes))? {
+                    SseEvent::Message(event) if !event.data.trim().is_empty() => {
+                        parse(event.data.as_bytes())?
+                    }
+                    _ => continue,
+                };
+                match message {
+                    ServerJsonRpcMessage::Request(asked) => {
+                        self.send(Some(&reply_to(asked)), session, headers).await?;
+                    }
+                    ServerJsonRpcMessage::Notification(_) => {}
+                    answer => return Ok(answer),
+                }
+            }
+        }
+        Err(Code::ToolFailed.because("the MCP server ended its stream without an answer"))
     }
 }
 
@@ -76,7 +115,7 @@ impl StreamableHttpClient for Transport {
         headers: ProtocolHeaders,
     ) -> Result<StreamableHttpPostResponse, Error> {
         let (response, access) =
-            self.send(Some(&message), session.as_deref(), headers).await.map_err(Error::Client)?;
+            self.send(Some(&message), session.as_deref(), &headers).await.map_err(Error::Client)?;
         let (status, request) = (response.status(), message.into_request());
         match request {
             _ if status == StatusCode::NOT_FOUND && session.is_some() => Err(Error::SessionExpired),
@@ -99,10 +138,11 @@ impl StreamableHttpClient for Transport {
                     }
                     _ => MAX_OTHER_ANSWER_BYTES,
                 };
-                let session = response.headers().get(SESSION_ID).and_then(|id| id.to_str().ok());
-                let session = session.map(String::from);
-                let answer = read_answer(response, max_bytes).await.map_err(Error::Client)?;
-                Ok(StreamableHttpPostResponse::Json(answer, session))
+                let given = response.headers().get(SESSION_ID).and_then(|id| id.to_str().ok());
+                let given = given.map(String::from);
+                let session = given.as_deref().or(session.as_deref());
+                let answer = self.read_answer(response, max_bytes, session, &headers).await;
+                Ok(StreamableHttpPostResponse::Json(answer.map_err(Error::Client)?, given))
             }
         }
     }
@@ -114,7 +154,7 @@ impl StreamableHttpClient for Transport {
         _token: Option<String>,
         headers: ProtocolHeaders,
     ) -> Result<(), Error> {
-        self.send(None, Some(&session), headers).await.map(drop).map_err(Error::Client)
+        self.send(None, Some(&session), &headers).await.map(drop).map_err(Error::Client)
     }
 
     /// A tool listens for nothing but answers, so it holds no socket while it is idle.
@@ -130,28 +170,14 @@ impl StreamableHttpClient for Transport {
     }
 }
 
-/// The answer is the body, or the first event in it that is an answer.
-async fn read_answer(
-    mut response: Response,
-    max_bytes: u64,
-) -> Result<ServerJsonRpcMessage, Fault> {
-    if !web::content_type(&response).is_some_and(|given| given.starts_with("text/event-stream")) {
-        return parse(&web::read_body(&mut response, max_bytes).await?);
+fn reply_to(
+    JsonRpcRequest { id, request, .. }: JsonRpcRequest<ServerRequest>,
+) -> ClientJsonRpcMessage {
+    if let ServerRequest::PingRequest(_) = request {
+        return ClientJsonRpcMessage::response(ClientResult::empty(()), id);
     }
-    let mut decoder =
-        SseDecoder::with_limit(NonZeroUsize::new(max_bytes as usize).unwrap_or(NonZeroUsize::MIN));
-    while let Some(mut chunk) = response.chunk().await.map_err(web::request_failed)? {
-        while let Some(event) = decoder.next(&mut chunk) {
-            if let SseEvent::Message(event) = event.map_err(|_| too_large(max_bytes))?
-                && !event.data.trim().is_empty()
-                && let answer @ (ServerJsonRpcMessage::Response(_) | ServerJsonRpcMessage::Error(_)) =
-                    parse(event.data.as_bytes())?
-            {
-                return Ok(answer);
-            }
-        }
-    }
-    Err(Code::ToolFailed.because("the MCP server ended its stream without an answer"))
+    let refusal = ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "the agent only answers ping", None);
+    ClientJsonRpcMessage::error(refusal, Some(id))
 }
 
 fn parse(text: &[u8]) -> Result<ServerJsonRpcMessage, Fault> {
