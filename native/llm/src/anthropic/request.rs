@@ -146,8 +146,12 @@ fn write_call(body: &mut Body, call: &Call) {
 }
 
 fn write_result(body: &mut Body, call: &Call) {
+    // The API refuses an image in a result that is flagged as an error.
+    let is_flagged = call.is_error && call.result.images.is_empty();
+    let text = if is_flagged { call.result.text.into() } else { call.result_in_words() };
+    let content = never_blank(Content { text: &text, ..call.result });
     body.next(r#"{"type":"tool_result""#)
         .field("tool_use_id", &call.id)
-        .optional("is_error", call.is_error.then_some(true));
-    body.next(r#""content":"#).content(never_blank(call.result), "text", write_image).raw("}");
+        .optional("is_error", is_flagged.then_some(true));
+    body.next(r#""content":"#).content(content, "text", write_image).raw("}");
 }

@@ -99,6 +99,22 @@ async fn a_history_from_elsewhere_is_made_acceptable() {
 }
 
 #[tokio::test]
+async fn a_failure_with_an_image_is_told_in_words() {
+    let mut talk = talk().await;
+    let failed = Message::ToolResult {
+        call_id: "t1".into(),
+        text: "jammed".into(),
+        is_error: true,
+        images: vec![Image::inline(".photo", "image/png", "AAAA".into())],
+    };
+    talk.messages.extend([calling("t1", "open", "{}"), failed]);
+    let result = &talk.request().await["messages"][2]["content"][0];
+    assert_eq!(result.get("is_error"), None);
+    assert_eq!(result["content"][0]["text"], "Error: jammed");
+    assert_eq!(result["content"][2]["type"], "image");
+}
+
+#[tokio::test]
 async fn breakpoints_mark_what_can_be_reused_unless_they_are_refused() {
     let mut talk = talk().await;
     assert!(!talk.request().await.to_string().contains("cache_control"));
