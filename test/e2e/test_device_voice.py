@@ -97,9 +97,17 @@ def test_silence_ends_the_turn_without_the_model(talker_with, model, service):
     assert not model.prompts.all
 
 
-def test_the_text_comes_whole_when_speaking_fails(talker_with, model, service):
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Response(401, b"bad key speech-key"),
+        Response.json({"error": {"code": 401, "message": "bad key speech-key"}}),
+    ],
+    ids=["by its status", "in its body"],
+)
+def test_the_text_comes_whole_when_speaking_fails(talker_with, model, service, refusal):
     talker = talker_with()
-    service.script(heard("Hello"), Response(401, b"bad key speech-key"))
+    service.script(heard("Hello"), refusal)
     model.script(says("One. ", "Two."))
 
     talker.speak(UTTERANCE)

@@ -5,7 +5,7 @@ use crate::anthropic::Messages;
 use crate::corrections::{self, Fix, Memory, Quirks};
 use crate::openai::Chat;
 use crate::openai_response::Responses;
-use crate::{Dialect, Failure, Provider, ProviderKind, Reply, Request, http, redact, transcript};
+use crate::{Dialect, Failure, Provider, ProviderKind, Reply, Request, http, transcript};
 
 pub struct Client {
     pub(crate) http: reqwest::Client,
@@ -38,10 +38,7 @@ impl Client {
                 self.attempt::<Messages>(provider, dialect, request, on_text).await
             }
         };
-        outcome.map_err(|failure| Failure {
-            message: redact::publishable(&failure.message, &provider.api_key),
-            ..failure
-        })
+        outcome.map_err(|failure| failure.redacted(provider))
     }
 
     async fn attempt<A: Adapter>(

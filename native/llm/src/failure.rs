@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::{Provider, redact};
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
@@ -35,5 +37,10 @@ impl Failure {
 
     pub(crate) fn unavailable(message: impl Into<String>) -> Self {
         Self::new(FailureKind::Unavailable, message)
+    }
+
+    /// As it may leave this crate.
+    pub(crate) fn redacted(self, provider: &Provider) -> Self {
+        Self { message: redact::publishable(&self.message, &provider.api_key), ..self }
     }
 }

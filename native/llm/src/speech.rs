@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::adapter::Adapter;
 use crate::openai::Chat;
-use crate::{Client, Failure, FailureKind, Provider, http, redact};
+use crate::{Client, Failure, FailureKind, Provider, classify, http};
 
 const SILENCE: Duration = Duration::from_secs(60);
 /// About three minutes of speech.
@@ -51,7 +51,13 @@ impl Client {
         text: &str,
     ) -> Result<Vec<u8>, Failure> {
         let body = json!({"model": model, "input": text, "voice": voice, "response_format": "pcm"});
-        self.post(provider, "/audio/speech", "application/json", body.to_string().into()).await
+        let body = body.to_string().into();
+        let audio = self.post(provider, "/audio/speech", "application/json", body).await?;
+        // PCM has no header, so an error with a successful status would be played as noise.
+        if emqx_agent_json::parse(&audio).is_ok_and(|answer| answer.is_object()) {
+            return Err(classify::in_reply(&String::from_utf8_lossy(&audio)).redacted(provider));
+        }
+        Ok(audio)
     }
 
     async fn post(
@@ -80,9 +86,6 @@ impl Client {
             }
             Ok(answer)
         };
-        exchange.await.map_err(|failure: Failure| Failure {
-            message: redact::publishable(&failure.message, &provider.api_key),
-            ..failure
-        })
+        exchange.await.map_err(|failure: Failure| failure.redacted(provider))
     }
 }
