@@ -178,7 +178,7 @@ fn spelled_here(type_: &Type, mut wire: Wire) -> Result<Option<String>, Unreadab
         Type::TIME => time::time(wire.i64()?),
         Type::TIMETZ => time::zoned_time(wire.i64()?, wire.i32()?),
         Type::TIMESTAMP | Type::TIMESTAMPTZ => time::timestamp(wire.i64()?),
-        Type::INTERVAL => Some(time::interval(wire.i64()?, wire.i32()?, wire.i32()?)),
+        Type::INTERVAL => time::interval(wire.i64()?, wire.i32()?, wire.i32()?),
         _ => None,
     })
 }

@@ -31,7 +31,12 @@ pub fn zoned_time(micros: i64, seconds_west: i32) -> Option<String> {
 }
 
 /// As PostgreSQL writes and reads it, with a sign on each part that is negative.
-pub fn interval(micros: i64, days: i32, months: i32) -> String {
+pub fn interval(micros: i64, days: i32, months: i32) -> Option<String> {
+    // The infinities of PostgreSQL 17.
+    if let (i64::MAX, i32::MAX, i32::MAX) | (i64::MIN, i32::MIN, i32::MIN) = (micros, days, months)
+    {
+        return None;
+    }
     let part = |count: i64, unit| if count == 0 { String::new() } else { format!("{count}{unit}") };
     let (months, minutes) = (i64::from(months), micros / (60 * MICROS_IN_SECOND));
     let date = [part(months / 12, 'Y'), part(months % 12, 'M'), part(days.into(), 'D')].concat();
@@ -40,5 +45,17 @@ pub fn interval(micros: i64, days: i32, months: i32) -> String {
     if rest != 0 || (date.is_empty() && time.is_empty()) {
         time += &format!("{}S", rest as f64 / MICROS_IN_SECOND as f64);
     }
-    format!("P{date}{}{time}", if time.is_empty() { "" } else { "T" })
+    Some(format!("P{date}{}{time}", if time.is_empty() { "" } else { "T" }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_infinite_interval_is_left_to_the_server() {
+        assert_eq!(interval(i64::MAX, i32::MAX, i32::MAX), None);
+        assert_eq!(interval(i64::MIN, i32::MIN, i32::MIN), None);
+        assert_eq!(interval(0, i32::MAX, 0).as_deref(), Some("P2147483647D"));
+    }
 }
