@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use crate::tool::web;
 
+/// Each keeps some 30 kB of buffers and a socket, and a burst of calls can open thousands.
+const MAX_IDLE_PER_HOST: usize = 512;
+
 /// Verifies TLS against the system's roots, and follows no redirect, since one could carry a key
 /// to another host.
 pub fn builder() -> reqwest::ClientBuilder {
@@ -15,6 +18,7 @@ pub fn builder() -> reqwest::ClientBuilder {
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(Duration::from_secs(10))
         .pool_idle_timeout(Duration::from_secs(30))
+        .pool_max_idle_per_host(MAX_IDLE_PER_HOST)
 }
 
 /// Sends a request and reads its answer whole.

@@ -70,7 +70,7 @@ impl Chats {
                 }
                 Ok(())
             };
-            let outcome = turn::bounded(&party, answer).await;
+            let outcome = Box::pin(turn::bounded(&party, answer)).await;
             progress.send_modify(|progress| progress.outcome = Some(outcome));
             tokio::time::sleep(KEPT_AFTER_END).await;
             party.engine.devices.chats.0.lock().remove(&key);

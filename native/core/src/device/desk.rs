@@ -76,6 +76,9 @@ impl Desk {
             if self.job.is_none()
                 && let Some(talk) = self.waiting.pop_front()
             {
+                if self.waiting.is_empty() {
+                    self.waiting.shrink_to_fit();
+                }
                 let (party, roster) = (self.party.clone(), self.roster.clone());
                 let task_id = Some(talk.task_id.clone());
                 self.job =

@@ -75,7 +75,8 @@ struct Deltas<'a> {
 
 impl Deltas<'_> {
     async fn send(&self, text: &str, mut on_piece: impl FnMut(&str)) -> Result<(), Fault> {
-        let mut turn = Turn::begin(self.party, self.roster, text, self.link).await?;
+        // Boxed, so that a turn that waits for its model is small.
+        let mut turn = Box::pin(Turn::begin(self.party, self.roster, text, self.link)).await?;
         while let Some(piece) = turn.next().await? {
             let params = json!({"taskId": self.task_id, "textDelta": piece});
             self.party.notify("textTalkDelta", params).await;

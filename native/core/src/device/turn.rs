@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use emqx_agent_llm::Message;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use uuid::Uuid;
 
@@ -39,15 +40,17 @@ pub struct Turn<'a> {
 }
 
 /// Holds all work on a turn to the agent's time limit.
-pub async fn bounded<T>(
+///
+/// Not an `async fn`, whose future would have room for `work` twice.
+pub fn bounded<T>(
     party: &Party,
     work: impl Future<Output = Result<T, Fault>>,
-) -> Result<T, Fault> {
+) -> impl Future<Output = Result<T, Fault>> {
     let timeout_ms = party.agent.timeout_ms;
-    let late = |_| Code::Timeout.because(format!("no answer within timeout_ms ({timeout_ms})"));
+    let late =
+        move |_| Code::Timeout.because(format!("no answer within timeout_ms ({timeout_ms})"));
     tokio::time::timeout(Duration::from_millis(timeout_ms), fault::contain(work))
-        .await
-        .map_err(late)?
+        .map(move |outcome| outcome.map_err(late)?)
 }
 
 pub fn check_text(text: &str) -> Result<(), Fault> {

@@ -15,11 +15,12 @@ use crate::fault::{self, Code, Fault};
 use crate::outbox::{self, Tree};
 use crate::{clock, model};
 
+/// A mailbox takes room for 32 of these at a time, so what is large is boxed.
 pub enum Mail {
-    Input(Input),
+    Input(Box<Input>),
     /// From the model call with this number.
     Streamed(u64, Option<String>),
-    Replied(u64, Result<Reply, Fault>),
+    Replied(u64, Box<Result<Reply, Fault>>),
     Inspect {
         with_history: bool,
         reply: oneshot::Sender<Value>,
@@ -79,12 +80,12 @@ impl Actor {
             let now = clock::now();
             match mail {
                 None => self.session.tick(now),
-                Some(Mail::Input(input)) => self.session.handle(input, now),
+                Some(Mail::Input(input)) => self.session.handle(*input, now),
                 Some(Mail::Streamed(call, chunk)) if call == self.calls => {
                     self.session.streamed(chunk)
                 }
                 Some(Mail::Replied(call, reply)) if call == self.calls => {
-                    self.session.replied(reply, now)
+                    self.session.replied(*reply, now)
                 }
                 Some(Mail::Streamed(..) | Mail::Replied(..)) => {}
                 Some(Mail::Inspect { with_history, reply }) if !self.session.is_idle() => {
@@ -165,7 +166,7 @@ impl Actor {
                 call.deadline,
                 &mut on_stream,
             );
-            let _ = mailbox.send(Mail::Replied(number, fault::contain(reply).await));
+            let _ = mailbox.send(Mail::Replied(number, fault::contain(reply).await.into()));
         }));
     }
 
@@ -211,7 +212,9 @@ impl Actor {
         self.engine.sessions.retire(&self.engine, &self.sid, || false);
         let mut waiting = self.session.waiting();
         while let Ok(mail) = inbox.try_recv() {
-            if let Mail::Input(Input::Request(request, asker)) = mail {
+            if let Mail::Input(input) = mail
+                && let Input::Request(request, asker) = *input
+            {
                 waiting.push((asker, request.ids()));
             }
         }

@@ -147,7 +147,7 @@ impl Sessions {
             }
             Live { mailbox: actor::spawn(engine, sid.clone(), is_private), is_private }
         });
-        let _ = session.mailbox.send(Mail::Input(input));
+        let _ = session.mailbox.send(Mail::Input(input.into()));
     }
 
     /// Removes a session that has no work, unless mail has just come.
@@ -244,11 +244,10 @@ impl Sessions {
 
     /// Returns whether the session was at work here.
     pub async fn stop(&self, sid: &str) -> bool {
-        let was_live = self
-            .live
-            .lock()
-            .get(sid)
-            .is_some_and(|session| session.mailbox.send(Mail::Input(Input::Stop)).is_ok());
+        let was_live =
+            self.live.lock().get(sid).is_some_and(|session| {
+                session.mailbox.send(Mail::Input(Input::Stop.into())).is_ok()
+            });
         // Mail is read in order, so this is answered once the stop is done.
         self.inspect(sid, false).await;
         was_live
