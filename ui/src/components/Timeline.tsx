@@ -1,32 +1,18 @@
 import { useState } from "preact/hooks";
-import { url } from "../lib/api";
 import { count, duration } from "../lib/format";
-import { useGet } from "../lib/hooks";
-import type { Run, RunStep, RunSummary } from "../lib/types";
+import { describeFailure, statusOf } from "../lib/runs";
+import type { Run, RunStep } from "../lib/types";
 import { Alert, Badge, tone, Value } from "./basics";
 import { Conversation } from "./Conversation";
 import { StepIcon } from "./Flow";
 import { usePaging } from "./Table";
-
-export const isUnderWay = (run: RunSummary) => run.status === "running" || run.status === "waiting";
-
-/** A run, kept up to date until it ends. */
-export const useRun = (iid: string | undefined) =>
-  useGet<Run>(iid ? url`/runs/${iid}` : null, (run) =>
-    isUnderWay(run) ? (run.status === "running" ? 600 : 2000) : undefined,
-  );
-
-export const stepStatuses = (run: Run | undefined) =>
-  new Map(run?.steps.map((step) => [step.id, statusOf(step)]));
-
-const statusOf = (step: RunStep) => (step.attempts === 0 ? "skipped" : step.status);
 
 export function Timeline({ run }: { run: Run }) {
   const { shown, pager } = usePaging(run.steps, 100);
   const isExplained = run.steps.some((step) => step.error?.reason === run.reason);
   return (
     <div class="stack">
-      {run.reason && !isExplained && <Alert problem={`${run.reason} (${run.code})`} />}
+      {run.reason && !isExplained && <Alert problem={describeFailure(run)} />}
       <ol class="timeline">
         {shown.map((step) => (
           <Step key={`${step.id} ${step.branches.join()}`} step={step} run={run} />
@@ -74,7 +60,7 @@ function Step({ step, run }: { step: RunStep; run: Run }) {
       </button>
       {isOpen && (
         <div class="stack step-body">
-          {step.error && <Alert problem={`${step.error.reason} (${step.error.code})`} />}
+          {step.error && <Alert problem={describeFailure(step.error)} />}
           {step.approvals?.map((approval, at) => (
             <p key={at}>
               Approval <Badge status={approval.status} />{" "}

@@ -1,5 +1,5 @@
-import { isUnderWay } from "../components/Timeline";
 import { api, toProblem, url } from "../lib/api";
+import { isUnderWay } from "../lib/runs";
 import type { Run } from "../lib/types";
 
 export interface LiveRun extends Run {

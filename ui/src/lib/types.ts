@@ -49,6 +49,26 @@ export interface Message {
   attachments?: Attachment[];
 }
 
+export interface Session {
+  sid: string;
+  status: string;
+  pipeline_id: string | null;
+  key: string | null;
+  message_count: number;
+  updated_at: number;
+  usage: Usage;
+  history?: Message[];
+}
+
+/** A direct call of a tool. */
+export interface Invocation<Result = Json> {
+  id: string;
+  status: string;
+  result?: Result;
+  reason?: string;
+  attachments?: Attachment[];
+}
+
 export interface RunSummary {
   iid: string;
   pipeline_id: string | null;

@@ -1,6 +1,6 @@
 /** A crate of apples, and its picture from above. The belt and the camera show the same one. */
 
-export type Defect = "rot" | "mould" | "worm";
+type Defect = "rot" | "mould" | "worm";
 
 export interface Crate {
   /** Decides the variety, and each apple's place and shape. */

@@ -5,6 +5,7 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import { follow, pause } from "../../demos/follow";
 import { api, toProblem, url } from "../../lib/api";
 import { asDoc, parseOr, text, type Doc } from "../../lib/json";
+import { describeFailure } from "../../lib/runs";
 import type { Page, Run, RunSummary } from "../../lib/types";
 import { packCrate, photograph, type Crate } from "./crate";
 
@@ -121,7 +122,7 @@ export class Line {
         if (toProblem(error).status !== 404) throw error;
         box.run = undefined;
       });
-      if (run && run.status !== "completed") throw new Error(`${run.reason} (${run.code})`);
+      if (run && run.status !== "completed") throw new Error(describeFailure(run));
       await pause(RUN_PATIENCE_MS);
       throw new Error("The run has ended, but no verdict came on box/status.");
     }

@@ -7,6 +7,7 @@ import { Manage } from "../../demos/Demo";
 import { api, toProblem, url } from "../../lib/api";
 import { count, duration, time } from "../../lib/format";
 import { text, type Doc } from "../../lib/json";
+import type { Invocation } from "../../lib/types";
 import { describeAlert, TONES } from "./Belt";
 import type { Link, Login } from "./camera";
 import type { Box, Traffic } from "./line";
@@ -94,15 +95,9 @@ export function Messages({ traffic }: { traffic: Traffic[] }) {
   );
 }
 
-interface Invocation {
-  id: string;
-  status: string;
-  reason?: string;
-  result?: { rows: Doc[] };
-}
-
 async function recentRows() {
-  let call = await api.post<Invocation>("/tools/postgresql__query/box-recent/invoke", { args: {} });
+  const path = "/tools/postgresql__query/box-recent/invoke";
+  let call = await api.post<Invocation<{ rows: Doc[] }>>(path, { args: {} });
   while (call.status === "running") call = await api.get(url`/invocations/${call.id}`);
   if (!call.result) throw new Error(call.reason);
   return call.result.rows;

@@ -2,11 +2,11 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import { Alert, Await, Badge, Tabs, Value } from "../../components/basics";
 import { DryRun } from "../../components/DryRun";
 import { Flow, StepIcon } from "../../components/Flow";
-import { stepStatuses, useRun } from "../../components/Timeline";
 import { Manage } from "../../demos/Demo";
 import { api, url } from "../../lib/api";
 import { useAction, useGet } from "../../lib/hooks";
 import { asList, getAt, same, text, type Doc, type Path } from "../../lib/json";
+import { stepStatuses, useRun } from "../../lib/runs";
 import { allSteps } from "../../lib/steps";
 
 const VIEWS = ["Flow", "Test", "JSON"] as const;

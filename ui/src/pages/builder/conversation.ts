@@ -4,7 +4,7 @@ import { useEffect, useState } from "preact/hooks";
 import { follow, type LiveRun } from "../../demos/follow";
 import { api, toProblem, url } from "../../lib/api";
 import { useAction } from "../../lib/hooks";
-import type { Message, Page, RunSummary } from "../../lib/types";
+import type { Page, RunSummary, Session } from "../../lib/types";
 import { entriesOf, entriesOfRun, type Entry } from "./transcript";
 
 export const PIPELINE = "pipeline-builder";
@@ -13,7 +13,6 @@ export const PIPELINE = "pipeline-builder";
 async function sessionPath(user: string) {
   const prefix = `pipe-${PIPELINE}-`;
   for (let cursor = prefix; cursor.startsWith(prefix);) {
-    type Session = { sid: string; pipeline_id: string | null; key: string | null };
     const page = await api.get<Page<Session>>(url`/sessions?cursor=${cursor}`);
     const own = page.data.find((it) => it.pipeline_id === PIPELINE && it.key === user);
     if (own) return url`/sessions/${own.sid}`;
@@ -25,7 +24,7 @@ async function recall(user: string) {
   const runs = await api.get<Page<RunSummary>>(`/runs?pipeline_id=${PIPELINE}&status=running`);
   const unfinished = runs.data.findLast((run) => run.caller?.user === user && !run.dry_run);
   const path = await sessionPath(user);
-  const entries = entriesOf(path ? (await api.get<{ history: Message[] }>(path)).history : []);
+  const entries = entriesOf(path ? ((await api.get<Session>(path)).history ?? []) : []);
   // The session holds the request that is being worked on, and so does its run.
   const last = entries.findLastIndex((entry) => entry.kind === "request");
   return { earlier: unfinished ? entries.slice(0, last) : entries, iid: unfinished?.iid };

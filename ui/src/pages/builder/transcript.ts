@@ -2,6 +2,7 @@
 
 import type { LiveRun } from "../../demos/follow";
 import { asDoc, isDoc, parseOr, text, type Doc } from "../../lib/json";
+import { describeFailure } from "../../lib/runs";
 import type { Message } from "../../lib/types";
 
 export interface Action {
@@ -50,7 +51,7 @@ export function entriesOfRun(run: LiveRun): Entry[] {
     entries.push({ kind: "answer", text: run.live.text });
   }
   if (run.code) {
-    const text = run.status === "cancelled" ? "Stopped." : `${run.reason} (${run.code})`;
+    const text = run.status === "cancelled" ? "Stopped." : describeFailure(run);
     entries.push({ kind: "failure", text });
   }
   return entries;

@@ -6,18 +6,7 @@ import { api, query, url } from "../../lib/api";
 import { count, time } from "../../lib/format";
 import { useAction, useGet } from "../../lib/hooks";
 import { go } from "../../lib/router";
-import type { Message, Page, Usage } from "../../lib/types";
-
-interface Session {
-  sid: string;
-  status: string;
-  pipeline_id: string | null;
-  key: string | null;
-  message_count: number;
-  updated_at: number;
-  usage: Usage;
-  history?: Message[];
-}
+import type { Page, Session } from "../../lib/types";
 
 export function Sessions() {
   const [cursor, setCursor] = useState("");

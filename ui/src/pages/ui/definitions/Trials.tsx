@@ -9,23 +9,15 @@ import { Form } from "../../../components/form/Form";
 import { blank } from "../../../components/form/schema";
 import { api, Problem, url } from "../../../lib/api";
 import { useAction, useGet } from "../../../lib/hooks";
-import { asDoc, type Doc, type Json } from "../../../lib/json";
-import type { Attachment, Schema } from "../../../lib/types";
-
-interface Outcome {
-  id: string;
-  status: string;
-  result?: Json;
-  reason?: string;
-  attachments?: Attachment[];
-}
+import { asDoc, type Doc } from "../../../lib/json";
+import type { Invocation, Schema } from "../../../lib/types";
 
 export function TryTool({ path, tool }: { path: string; tool: Doc }) {
   const schema = useGet<Schema>(`${path}/arguments`);
   const [edited, setEdited] = useState<Doc>();
   const request = edited ?? { args: blank(schema.data ?? {}) };
-  const [first, setFirst] = useState<Outcome>();
-  const later = useGet<Outcome>(
+  const [first, setFirst] = useState<Invocation>();
+  const later = useGet<Invocation>(
     first?.status === "running" ? url`/invocations/${first.id}` : null,
     (it) => (it.status === "running" ? 100 : undefined),
   );
@@ -33,7 +25,7 @@ export function TryTool({ path, tool }: { path: string; tool: Doc }) {
   const action = useAction();
   const call = async () => {
     setFirst(undefined);
-    setFirst(await api.post<Outcome>(`${path}/invoke`, request));
+    setFirst(await api.post<Invocation>(`${path}/invoke`, request));
   };
   return (
     <Form class="card padded stack" onSubmit={() => action.run(call)}>

@@ -1,9 +1,10 @@
 import { Alert, Await, Badge, Facts, Header, Value } from "../../../components/basics";
-import { isUnderWay, Timeline, useRun } from "../../../components/Timeline";
+import { Timeline } from "../../../components/Timeline";
 import { api, query, url } from "../../../lib/api";
 import { count, duration, time } from "../../../lib/format";
 import { useAction, useGet } from "../../../lib/hooks";
 import { go } from "../../../lib/router";
+import { isUnderWay, useRun } from "../../../lib/runs";
 import type { Approval, Page, Run } from "../../../lib/types";
 import { ApprovalCard } from "./Approvals";
 
