@@ -119,12 +119,13 @@ every_function_that_the_shell_calls_exists(Config) ->
 the_package_can_be_installed_again(Config) ->
     run(Config, fun() ->
         Name = name_vsn(),
+        forward(<<"reinstalled">>, #{}),
         ok = emqx_plugins:ensure_stopped(Name),
         ok = emqx_plugins:ensure_uninstalled(Name),
         ok = emqx_plugins:ensure_installed(Name, fresh_install),
         ?assertEqual(ok, emqx_mgmt_api_plugins:put_plugin_config(Name, #{})),
         ok = emqx_plugins:ensure_started(Name),
-        ?assertMatch({200, _}, rest(get, [<<"pipelines">>, <<"kept">>], none))
+        ?assertMatch({200, _}, rest(get, [<<"pipelines">>, <<"reinstalled">>], none))
     end).
 
 legacy() ->
@@ -144,6 +145,8 @@ traces() ->
     Points = [
         'client.authenticate',
         'client.authorize',
+        'client.connected',
+        'client.disconnected',
         'message.delivered',
         'message.puback',
         'message.publish',

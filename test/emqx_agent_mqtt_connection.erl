@@ -4,6 +4,8 @@
 
 -export([start_link/1]).
 
+-import(emqx_agent_test_mqtt, [packet/2, sized/1, string/1]).
+
 %% The caller gets `{Pid, Packet}' for each packet. See `emqx_agent_test_client' for the commands.
 start_link(#{address := Address, version := Version} = Options) ->
     Owner = self(),
@@ -52,17 +54,10 @@ publish({PacketId, QoS, Topic, Payload}, Version) ->
     Body = [string(Topic), [<<PacketId:16>> || QoS > 0], no_properties(Version), Payload],
     packet(16#30 bor (QoS bsl 1), Body).
 
-packet(Type, Body) -> [Type, varint(iolist_size(Body)), Body].
-
-varint(N) when N < 128 -> [N];
-varint(N) -> [128 + N rem 128 | varint(N div 128)].
-
-string(Text) -> <<(byte_size(Text)):16, Text/binary>>.
-
 no_properties(Version) -> [0 || Version =:= 5].
 
 read(Owner, Version, <<Type:4, _:4, Rest/binary>> = Buffer) ->
-    case sized(Rest, 0, 0) of
+    case sized(Rest) of
         {Body, Next} ->
             Owner ! {self(), decode(Type, Version, Body)},
             read(Owner, Version, Next);
@@ -72,17 +67,10 @@ read(Owner, Version, <<Type:4, _:4, Rest/binary>> = Buffer) ->
 read(_Owner, _Version, <<>>) ->
     <<>>.
 
-sized(<<1:1, N:7, Rest/binary>>, Shift, Sum) ->
-    sized(Rest, Shift + 7, Sum + (N bsl Shift));
-sized(<<0:1, N:7, Rest/binary>>, Shift, Sum) when byte_size(Rest) >= Sum + (N bsl Shift) ->
-    split_binary(Rest, Sum + (N bsl Shift));
-sized(_Incomplete, _Shift, _Sum) ->
-    more.
-
 decode(2, _, <<_, 0, _/binary>>) ->
     connack;
 decode(3, 5, <<N:16, Topic:N/binary, Rest/binary>>) ->
-    {publish, Topic, element(2, sized(Rest, 0, 0))};
+    {publish, Topic, element(2, sized(Rest))};
 decode(3, _, <<N:16, Topic:N/binary, Payload/binary>>) ->
     {publish, Topic, Payload};
 decode(4, _, <<PacketId:16>>) ->

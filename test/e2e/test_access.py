@@ -164,7 +164,7 @@ def test_a_device_cannot_end_the_wait_of_a_pipeline_for_operators(agent):
         {"id": "wait", "type": "wait", "topic": topic, "result_path": "$.heard"}
     )
     pipeline.trigger({})
-    eventually(lambda: pipeline.counts()["parked"], "the run to wait")
+    pipeline.await_parked()
 
     agent.device().publish(topic, "a device's", qos=1)
     agent.client.publish(topic, "an operator's")
@@ -209,9 +209,8 @@ def test_refusals_are_logged_at_a_bounded_rate_with_their_remedy(agent):
 
     def refuse_one():
         assert device.publish("$sess/in/s", {}, qos=1) == NOT_AUTHORIZED
-        return refusals()
 
-    first = eventually(refuse_one, "a refusal to be logged")[0]
+    first = eventually(lambda: refuse_one() or refusals(), "a refusal to be logged")[0]
     for _ in range(attempts):
         refuse_one()
 

@@ -1,11 +1,10 @@
 """Calls that wait for a person."""
 
-import json
 import time
-from pathlib import Path
 
 import pytest
 
+from harness.examples import example_setup
 from harness.handles import Pipeline
 from harness.model import calls, says
 from harness.mqtt import RefusedError
@@ -210,7 +209,7 @@ def test_a_bad_policy_is_named(agent, valve, approval):
 
 
 def test_the_valve_example(agent):
-    example = json.loads((Path(__file__).parents[2] / "examples/valve.json").read_text())
+    example = example_setup("valve")
     agent.api.post("/import", example)
     pipeline = Pipeline(agent.client, example["pipelines"][0])
     commands = agent.client.subscribe_json("plant/valves/7")

@@ -8,7 +8,7 @@ from harness.handles import Tool
 from harness.steps import closed_object
 
 
-def test_the_manuals_example_works_as_printed(agent):
+def test_the_example_in_emqxs_manual_works_as_printed(agent):
     agent.publisher(id="alerts", topic_prefix="factory/")
     alerts = agent.client.subscribe_json("factory/line-1/alerts")
     responses = agent.client.subscribe_json("$cap/message__publish/alerts/response/req-42")

@@ -6,12 +6,11 @@ No test can tell which node owns a key, so those about owners use enough keys to
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import partial
 
 import httpx
 import pytest
 
-from harness.agent import Agent, pipeline_definition
+from harness.agent import Agent, await_routes, pipeline_definition
 from harness.broker import BOOT_PATIENCE
 from harness.devices import Talker, host_agent
 from harness.emqx import cluster, cluster_node
@@ -85,24 +84,11 @@ def count_inputs(prompt, *gates):
     return says(*gates, str(sum(turn.role == "user" for turn in prompt.turns)))
 
 
-def has_subscriber(client, topic):
-    return client.publish(topic, b"", qos=1) == 0
-
-
-def routed(agents):
-    """Waits until every node knows the subscriptions that were made so far."""
-    for subscriber in agents:
-        topic = unique("routed")
-        subscriber.client.subscribe(topic)
-        for other in agents:
-            eventually(partial(has_subscriber, other.client, topic), "a route")
-
-
 def watched(agents, *steps, **fields):
     """A pipeline whose lifecycle events reach the first node's client from every node."""
     pipeline = agents[0].pipeline(*steps, **fields)
     _ = pipeline.events
-    routed(agents)
+    await_routes(agents)
     return pipeline
 
 
@@ -131,7 +117,7 @@ def test_a_change_on_any_node_is_live_on_all_once_it_is_answered(agents, out):
 
 def test_a_meta_tools_change_reaches_nodes_that_nobody_asks(agents, out):
     update, moved = agents[0].tool("agent__update_tool"), f"{out.prefix}moved/"
-    routed(agents)
+    await_routes(agents)
 
     change = {"type": out.type, "id": out.id, "definition": {"topic_prefix": moved}}
     assert update.call(change)["status"] == "ok"
@@ -200,7 +186,7 @@ def test_every_node_lists_the_runs_and_the_statuses_of_all(agents, nodes, out):
 
 def test_a_tool_is_called_once_from_any_node(agents, out):
     responses = agents[0].client.subscribe_json(f"{out.topic}/response/+")
-    routed(agents)
+    await_routes(agents)
 
     for n, agent in enumerate(agents):
         agent.client.publish(f"{out.topic}/request/{n}", {"args": {"topic": "a", "payload": n}})
@@ -220,7 +206,7 @@ def test_a_device_is_kept_out_on_every_node_and_settings_reach_them_all(agents):
 
 def test_frames_from_any_node_reach_one_session_in_order(agents, model):
     sessions = [agents[0].session(model) for _ in KEYS]
-    routed(agents)
+    await_routes(agents)
 
     for session in sessions:
         for turn, sender in enumerate(agents):
@@ -236,7 +222,7 @@ def test_frames_from_any_node_reach_one_session_in_order(agents, model):
 def test_a_tool_result_can_come_through_another_node_than_its_request(agents, model):
     model.always(lambda p: says(p.results[0].text) if p.results else calls("read", {"n": 1.5}))
     sessions = [agents[0].session(model) for _ in KEYS]
-    routed(agents)
+    await_routes(agents)
 
     for n, session in enumerate(sessions):
         session.request("read it", tools=[{"name": "read", "description": "Reads."}])
@@ -252,7 +238,7 @@ def test_a_tool_result_can_come_through_another_node_than_its_request(agents, mo
 
 def test_a_bad_frame_is_answered_wherever_its_session_is(agents, model):
     sessions = [agents[0].session(model) for _ in KEYS]
-    routed(agents)
+    await_routes(agents)
 
     for session in sessions:
         session.send({"type": "request", "input": "no model is named"})
@@ -262,7 +248,7 @@ def test_a_bad_frame_is_answered_wherever_its_session_is(agents, model):
 
 def test_every_node_lists_shows_and_ends_every_session(agents, model):
     idle, busy = ([agents[0].session(model) for _ in range(6)] for _ in range(2))
-    routed(agents)
+    await_routes(agents)
     for session in idle:
         session.ask("remember me", persistent=True)
     model.always(says(Gate()))
@@ -335,7 +321,7 @@ def waiting_run(pipeline, on):
     """Starts a run that waits for a message, and returns that message's topic."""
     topic = unique("door")
     pipeline.trigger({"topic": topic}, by=on.client, qos=1)
-    eventually(lambda: pipeline.counts()["parked"], "the run to wait")
+    pipeline.await_parked()
     return topic
 
 
@@ -357,7 +343,7 @@ def test_conversations_and_budgets_go_on_when_their_node_ends(agents, nodes, mod
     pipeline = remembering(agents, model)
     spender = watched(agents, llm_loop(model), budget=BUDGET)
     sessions = [agents[0].session(model) for _ in KEYS]
-    routed(agents)
+    await_routes(agents)
     model.script(*[says("ok", usage=Usage(input=11_000))] * len(KEYS))
     answers(spender, agents[0])
     answers(pipeline, agents[0])
@@ -381,7 +367,7 @@ def test_conversations_and_budgets_go_on_when_their_node_ends(agents, nodes, mod
         else:
             nodes[1].eval("application:start(emqx_agent).")
     await_members(nodes)
-    routed(agents)
+    await_routes(agents)
 
     assert answers(pipeline, agents[1]) == [3] * len(KEYS)
     assert missed.run("caught up", by=agents[1].client)["event"] == "caught up"
@@ -414,7 +400,7 @@ def test_the_voice_chat_of_a_killed_node_is_stopped_by_another(agents, nodes, mo
 @pytest.mark.parametrize("ending", ["stop", "kill"])
 def test_each_request_ends_once_when_its_sessions_node_ends(agents, nodes, model, ending):
     sessions, held = [agents[0].session(model) for _ in 2 * KEYS], Gate()
-    routed(agents)
+    await_routes(agents)
     for session in sessions:
         session.ask("first", persistent=True)
     model.always(lambda prompt: count_inputs(prompt, held))

@@ -10,11 +10,11 @@ import pytest
 from harness.agent import Agent
 from harness.endpoint import Response
 from harness.model import calls, says
+from harness.mqtt import QUOTA_EXCEEDED
 from harness.steps import call_tool, llm_loop, publish
 from harness.wait import Gate, eventually
 
 OK = Response.json({"ok": True})
-QUOTA_EXCEEDED = 0x97
 
 
 class Service:

@@ -1,5 +1,7 @@
 """REST for tools, pipelines and providers."""
 
+import re
+
 import pytest
 
 from harness.agent import pipeline_definition
@@ -23,7 +25,7 @@ def assert_error(response, status, *mentions):
     codes = {400: "BAD_REQUEST", 404: "NOT_FOUND", 409: "CONFLICT"}
     assert response.json()["code"] == codes[status]
     for mention in mentions:
-        assert mention in response.json()["message"]
+        assert re.search(rf"\b{re.escape(mention)}\b", response.json()["message"])
 
 
 def test_a_tool_can_be_created_read_replaced_and_deleted(agent):

@@ -8,7 +8,7 @@ from harness.devices import INSTRUCTIONS, Talker, agent_definition, host_agent
 from harness.emqx import cluster
 from harness.examples import examples
 from harness.model import Model, Usage, calls, failure, says
-from harness.mqtt import Client, RefusedError
+from harness.mqtt import NOT_AUTHORIZED, Client, RefusedError
 from harness.wait import Gate
 
 
@@ -169,8 +169,8 @@ def test_faulty_messages_get_json_rpc_errors(talker):
 
 def test_a_device_has_only_its_own_client_id(agent, agent_id, model):
     device = agent.device()
-    assert device.publish(f"$agent/{agent_id}/other", {}, qos=1) == 0x87
-    assert device.publish(f"$agent-client/other/{agent_id}", {}, qos=1) == 0x87
+    assert device.publish(f"$agent/{agent_id}/other", {}, qos=1) == NOT_AUTHORIZED
+    assert device.publish(f"$agent-client/other/{agent_id}", {}, qos=1) == NOT_AUTHORIZED
     for topic_filter in (
         "$agent/#",
         "$agent/+/+",

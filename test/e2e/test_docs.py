@@ -4,17 +4,15 @@ A page that needs more than an empty broker has a scene: what precedes its `yiel
 page, and what follows checks the effects.
 """
 
-import json
 from contextlib import contextmanager, nullcontext
 
 import pytest
 
 from harness.devices import host_agent
 from harness.endpoint import Response
-from harness.examples import Reader, pages
+from harness.examples import Reader, example_setup, pages
 from harness.handles import Pipeline
 from harness.model import says
-from harness.package import ROOT
 from harness.runs import approval_for, listed
 
 SCENES = {}
@@ -35,7 +33,7 @@ def shared_broker(host):
 @pytest.mark.parametrize("name", pages())
 def test_the_examples_work_as_printed(agent, request, tmp_path, name):
     clear(agent.api)
-    agent.configure()
+    agent.configure()  # So that settings which the page changes are restored.
     reader = Reader(agent, name, tmp_path)
 
     with SCENES[name](agent, reader, request) if name in SCENES else nullcontext():
@@ -55,7 +53,7 @@ def clear(api):
 
 
 def ask_to_close_the_valve(agent):
-    agent.api.post("/import", json.loads((ROOT / "examples/valve.json").read_text()))
+    agent.api.post("/import", example_setup("valve"))
     agent.client.publish("$evt/plant/7/leak", {"litres_per_minute": 40}, qos=1)
     return approval_for(agent.api, VALVE)
 

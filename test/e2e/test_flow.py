@@ -5,11 +5,11 @@ import pytest
 from harness.agent import Agent, pipeline_definition
 from harness.counts import await_counts
 from harness.emqx import cluster
+from harness.mqtt import QUOTA_EXCEEDED
 from harness.steps import publish
 from harness.wait import eventually
 
 LONG = 600_000
-QUOTA_EXCEEDED = 0x97
 
 
 def send(pipeline, *events, **options):

@@ -155,7 +155,7 @@ def test_a_password_in_an_event_is_masked_wherever_it_went(agent, model, out):
 
     shown = json.dumps(agent.api.get(f"/runs/{pipeline.outcome()['iid']}"))
 
-    assert "ann" in shown
+    assert '"user": "ann"' in shown
     assert "hunter2" not in shown
     assert model.key not in shown
 

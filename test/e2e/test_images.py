@@ -1,4 +1,4 @@
-"""Images: the manual's examples, `image__fetch`, and what a model is shown."""
+"""Images: the examples in EMQX's manual, `image__fetch`, and what a model is shown."""
 
 import base64
 

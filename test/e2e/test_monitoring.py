@@ -157,7 +157,7 @@ def test_the_charts_leave_out_dry_runs_and_survive_a_restart(agent, busy):
 
 
 def test_failures_are_logged_with_their_run(agent, model):
-    """The restart just before has renewed the log's allowance of lines."""
+    agent.restart()  # Earlier failures may have used up the log's allowance of lines.
     endpoint = agent.endpoint()
     endpoint.always(Response(503))
     tool = agent.tool("http", method="get", url=endpoint.url)

@@ -5,13 +5,15 @@ import socket
 import pytest
 
 from harness.agent import Agent
+from harness.counts import await_counts
 from harness.emqx import Emqx
 from harness.endpoint import Response
+from harness.mqtt import QUOTA_EXCEEDED
 from harness.names import LOOPBACK, unique
 from harness.steps import call_tool, publish
 from harness.wait import PATIENCE, Gate, eventually
 
-IMPLEMENTATION_SPECIFIC_ERROR, QUOTA_EXCEEDED = 0x83, 0x97
+IMPLEMENTATION_SPECIFIC_ERROR = 0x83
 CONNECT, PUBLISH_QOS_2, PUBREC, DISCONNECT = 0x10, 0x34, 0x50, 0xE0
 
 
@@ -36,20 +38,16 @@ def accepted(client, pipeline, count, payload=b"{}", qos=1):
     return sum(code < 0x80 for code in codes)
 
 
-def await_counts(pipeline, **expected):
-    eventually(lambda: expected.items() <= pipeline.counts().items(), f"the counts {expected}")
-
-
 def test_what_does_not_fit_is_refused_counted_and_reported(agent, stuck, gate):
     agent.configure(limits={"max_runs_per_pipeline": 2, "max_waiting_per_pipeline": 3})
 
     assert accepted(agent.device(), stuck, 8) == 5
     stuck.trigger({})
 
-    await_counts(stuck, received=9, started=2, waiting=3, refused=4)
+    await_counts(agent.api, stuck.id, received=9, started=2, waiting=3, refused=4)
     eventually(lambda: "emqx_agent_overloaded" in agent.broker.alarms(), "the alarm")
     gate.open()
-    await_counts(stuck, received=9, started=5, completed=5, waiting=0, refused=4)
+    await_counts(agent.api, stuck.id, received=9, started=5, completed=5, waiting=0, refused=4)
     assert accepted(agent.client, stuck, 1) == 1
 
 
@@ -99,7 +97,7 @@ def test_a_stuck_pipeline_delays_nothing_else(agent, stuck, out):
     agent.configure(limits={"max_runs_per_pipeline": 2, "max_waiting_bytes": 200_000})
     healthy = agent.pipeline(publish(out, "$.event"))
     accepted(agent.client, stuck, 50, b"x" * 10_000, qos=0)
-    await_counts(stuck, received=50)
+    await_counts(agent.api, stuck.id, received=50)
     assert stuck.counts()["refused"] > 30
 
     for qos in (0, 1):
@@ -116,7 +114,7 @@ def test_qos_1_events_wait_on_disk_up_to_its_limit(agent, stuck, gate):
 
     assert 80 < kept < 100
     gate.open()
-    await_counts(stuck, completed=kept, refused=120 - kept)
+    await_counts(agent.api, stuck.id, completed=kept, refused=120 - kept)
 
 
 def test_the_nodes_bounds_hold_across_pipelines(host):
@@ -143,7 +141,9 @@ def test_a_chain_of_runs_stops(agent, limits, fan_out, depth):
     completed, failed = sum(fan_out**level for level in range(depth)), fan_out**depth
     codes = [pipeline.outcome().get("code") for _ in range(completed + failed)]
     assert codes.count("chain_too_deep") == failed
-    await_counts(pipeline, received=completed + failed, completed=completed, failed=failed)
+    await_counts(
+        agent.api, pipeline.id, received=completed + failed, completed=completed, failed=failed
+    )
 
 
 @pytest.mark.parametrize(("qos", "flow"), [(0, None), (1, {"concurrency": 2})])
@@ -176,7 +176,7 @@ def test_a_wide_and_shallow_chain_is_not_cut(agent):
 
     agent.client.publish(pipeline.topic, [[[[]]] * 10] * 10)
 
-    await_counts(pipeline, completed=1 + 10 + 100 + 100, failed=0)
+    await_counts(agent.api, pipeline.id, completed=1 + 10 + 100 + 100, failed=0)
 
 
 def test_deep_json_fails_one_run(agent):

@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 import tarfile
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -25,9 +26,9 @@ HOOKS = "[emqx_hooks:lookup(P) || P <- maps:keys(emqx_hookpoints:registered_hook
 def thread_names(node):
     names = set()
     for thread in psutil.Process(node.pid).threads():
-        name = Path(f"/proc/{node.pid}/task/{thread.id}/comm")
-        if name.exists():
-            names.add(name.read_text().strip())
+        # A thread can end at any moment.
+        with suppress(FileNotFoundError, ProcessLookupError):
+            names.add(Path(f"/proc/{node.pid}/task/{thread.id}/comm").read_text().strip())
     return names
 
 

@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from harness.browser import MARKUP, field, press
+from harness.browser import MARKUP, expect_no_markup_ran, field, press
 from harness.endpoint import Response
 from harness.model import calls, failure, says
 from harness.names import unique
@@ -226,8 +226,7 @@ def test_markup_from_an_event_a_tool_and_a_model_stays_text(agent, page, model):
 
     for source in ("event", "tool", "model"):
         expect(page.locator(".conversation")).to_contain_text(f"{source} {MARKUP}")
-    expect(page.locator("body img, body script")).to_have_count(0)
-    assert page.evaluate("window.hacked") is None
+    expect_no_markup_ran(page)
 
 
 def test_an_approval_shows_the_call_and_lets_it_through(agent, page):
@@ -288,6 +287,7 @@ def test_an_agent_answers_in_the_chat_box_as_text(agent, page, model):
     page.keyboard.press("Enter")
 
     expect(page.get_by_role("log")).to_contain_text(f"It is {MARKUP}")
+    expect_no_markup_ran(page)
 
 
 @pytest.mark.parametrize(("path", "assets"), [("/ui", "/assets"), ("/ui/", "/ui/assets")])

@@ -202,9 +202,12 @@ def test_a_slow_step_before_the_conversation_holds_up_no_other_run(agent, model)
 
 def test_a_run_that_gives_up_frees_its_session(agent, model):
     model.script(says(Gate()))
-    pipeline = agent.pipeline(llm_loop(model, persistent=True, timeout_ms=2000))
-
+    step = llm_loop(model, persistent=True)
+    pipeline = agent.pipeline(step | {"timeout_ms": 2000})
     assert pipeline.fail("stalls")["code"] == "timeout"
+    model.prompts.next()
+
+    agent.api.put(pipeline.path, pipeline.definition | {"steps": [step]})
     assert pipeline.run("works")["answer"] >= 1
 
 

@@ -1,15 +1,9 @@
 """The set-ups in `examples/`, with shorter times and with servers of the test's own."""
 
-import json
-from pathlib import Path
-
 from harness.counts import await_counts
 from harness.endpoint import Response
+from harness.examples import example_setup
 from harness.model import set_result
-
-
-def example(name):
-    return json.loads((Path(__file__).parents[2] / f"examples/{name}.json").read_text())
 
 
 def webhook(agent, tool):
@@ -20,7 +14,7 @@ def webhook(agent, tool):
 
 
 def test_the_cold_chain_gives_one_alert_and_one_ticket_for_an_episode(agent):
-    setup = example("cold-chain")
+    setup = example_setup("cold-chain")
     tickets = webhook(agent, setup["tools"][1])
     warm, silent = (pipeline["trigger"] for pipeline in setup["pipelines"])
     warm["for_ms"], silent["silent_for_ms"] = 2000, 5000
@@ -41,7 +35,7 @@ def test_the_cold_chain_gives_one_alert_and_one_ticket_for_an_episode(agent):
 
 
 def test_the_shift_summary_is_posted_unless_its_query_fails(agent, postgres):
-    setup = example("shift-summary")
+    setup = example_setup("shift-summary")
     posts = webhook(agent, setup["tools"][1])
     setup["connections"] = [postgres.connection("plant")]
     (pipeline,) = setup["pipelines"]
@@ -64,7 +58,7 @@ def test_the_shift_summary_is_posted_unless_its_query_fails(agent, postgres):
 
 
 def test_a_burst_of_alarms_costs_one_model_call(agent, model):
-    setup = example("alarm-triage")
+    setup = example_setup("alarm-triage")
     setup["pipelines"][0]["steps"][0] |= model.choice
     agent.api.post("/import", setup)
     verdict = {"cause": "the coolant pump", "urgent": True}

@@ -104,7 +104,8 @@ def test_a_connection_called_statuses_can_be_changed_and_deleted(agent, postgres
 
 def test_statuses_give_causes_even_if_servers_are_silent(agent, postgres, connect):
     with socket.create_server((LOOPBACK, 0)) as silent:
-        stalled = [connect(server=f"{LOOPBACK}:{silent.getsockname()[1]}") for _ in range(4)]
+        address = f"{LOOPBACK}:{silent.getsockname()[1]}"
+        stalled = [connect(server=address, connect_timeout=600_000) for _ in range(4)]
         closed, wrong = connect(server=f"{LOOPBACK}:{free_port()}"), connect(password="not-it-77")
         waiting = query(agent, stalled[0], "select 1")
         mistyped = query(agent, connect(), "select * from no_such_table")

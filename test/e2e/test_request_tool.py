@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness.agent import Agent
+from harness.agent import Agent, await_routes
 from harness.emqx import cluster
 from harness.names import unique
 from harness.steps import closed_object
@@ -120,5 +120,6 @@ def test_an_answer_over_the_limit_is_refused(agent):
 def test_the_answer_may_come_to_another_node():
     with cluster(2) as (one, other), Agent(one) as agent, Agent(other) as elsewhere:
         exchange = Exchange(agent, elsewhere.device())
+        await_routes([agent, elsewhere])
 
         assert exchange.outcome({"level": 7})["result"] == {"level": 7}

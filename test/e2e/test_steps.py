@@ -10,14 +10,6 @@ from harness.steps import call_tool, llm_loop, publish
 from harness.wait import Gate, eventually
 
 
-def counts(agent, pipeline):
-    return agent.api.get("/status")["pipelines"].get(pipeline.id, {})
-
-
-def await_parked(agent, pipeline):
-    eventually(lambda: counts(agent, pipeline).get("parked") or None, "the run to move to disk")
-
-
 def wait_for(topic, **fields):
     return {"id": "wait", "type": "wait", "topic": topic, "result_path": "$.heard"} | fields
 
@@ -80,18 +72,23 @@ def test_branches_run_side_by_side(agent, model, out):
 
 
 def test_foreach_gives_what_each_item_wrote_in_item_order(agent, out):
+    go_on = unique("go-on")
     steps = [
-        {"id": "pause", "type": "wait", "duration_ms": 200, "when": "item == 'a'"},
+        wait_for(go_on, when="item == 'a'"),
         publish(out, "$.item", topic="$.item", result_path="$.sent"),
     ]
     each = {"id": "each", "type": "foreach", "items": "$.event", "steps": steps}
     pipeline = agent.pipeline(each | {"concurrency": 3, "result_path": "$.all"})
 
-    context = pipeline.run(["a", "b", "c"])
+    pipeline.trigger(["a", "b", "c"])
+    assert {message.payload for message in out.messages.take(2)} == {b"b", b"c"}
+    pipeline.await_parked()
+    agent.client.publish(go_on, "")
 
+    context = pipeline.completed()
     assert [written["sent"]["result"]["topic"][-1] for written in context["all"]] == ["a", "b", "c"]
     assert "sent" not in context
-    assert [message.payload for message in out.drained()] == [b"b", b"c", b"a"]
+    assert [message.payload for message in out.drained()] == [b"a"]
 
 
 def test_on_failure_is_told_the_error(agent, out):
@@ -117,7 +114,7 @@ def test_a_run_waits_on_disk_for_its_own_message(agent):
     site = unique("site")
     pipeline = agent.pipeline(wait_for(f"{site}/${{event}}/closed"))
     pipeline.trigger("d1")
-    await_parked(agent, pipeline)
+    pipeline.await_parked()
 
     agent.device().publish(f"{site}/d2/closed", "another door", qos=1)
     agent.device().publish(f"{site}/d1/closed", {"by": "hand"}, qos=1)
@@ -139,13 +136,13 @@ def test_waits_survive_a_kill(agent):
     for_time = agent.pipeline({"id": "pause", "type": "wait", "duration_ms": 4000}, wait_for(topic))
     for pipeline in (for_message, for_time):
         pipeline.trigger("before")
-        await_parked(agent, pipeline)
+        pipeline.await_parked()
 
     agent.restart(kill=True)
 
     def knock_until_both_end():
         agent.client.publish(topic, "after", qos=1)
-        return all(counts(agent, it).get("completed") for it in (for_message, for_time)) or None
+        return all(it.counts()["completed"] for it in (for_message, for_time))
 
     eventually(knock_until_both_end, "both runs to end")
     for pipeline in (for_message, for_time):
@@ -161,7 +158,7 @@ def test_a_message_that_comes_right_after_a_start_is_heard(agent):
     pipeline = agent.pipeline(look_up | {"when": "event == 'slow'"}, wait_for(topic))
     pipeline.trigger("slow", qos=1)
     pipeline.trigger("waiting", qos=1)
-    await_parked(agent, pipeline)
+    pipeline.await_parked()
     agent.configure(limits={"max_runs_per_pipeline": 1})
 
     agent.restart(kill=True)

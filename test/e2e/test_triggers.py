@@ -7,6 +7,7 @@ import pytest
 from harness.agent import pipeline_definition
 from harness.counts import await_counts
 from harness.names import unique
+from harness.wait import eventually
 
 WARM = "event.celsius > -15"
 
@@ -128,14 +129,22 @@ def test_a_schedule_fires_each_time_and_catches_up_once(agent):
     schedule = {"cron": "* * * * * *", "timezone": "Asia/Kolkata"}
     definition = pipeline_definition(trigger=schedule)
     path = f"/pipelines/{definition['pipeline_id']}"
+
+    def await_two_runs():
+        def completed():
+            counts = agent.api.get("/status")["pipelines"].get(definition["pipeline_id"], {})
+            return counts.get("completed", 0)
+
+        eventually(lambda: completed() >= 2, "two runs")
+
     agent.api.post("/pipelines", definition)
-    await_counts(agent.api, definition["pipeline_id"], completed=2)
+    await_two_runs()
 
     agent.broker.kill()
     killed_at = time.time()
     time.sleep(4)  # The downtime.
     agent.broker.start()
-    await_counts(agent.api, definition["pipeline_id"], completed=2)
+    await_two_runs()
     agent.api.put(path, definition | {"active": False})
 
     runs = agent.api.get("/runs", pipeline_id=definition["pipeline_id"])["data"]

@@ -1,6 +1,8 @@
 """One test's use of a broker that it shares with others."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, Self
 
 from harness.api import Json
@@ -10,6 +12,7 @@ from harness.handles import Pipeline, Publisher, Session, Tool
 from harness.model import Model
 from harness.mqtt import Client
 from harness.names import unique
+from harness.wait import eventually
 
 
 class Agent:
@@ -98,3 +101,16 @@ def pipeline_definition(*steps: Json, **fields: Json) -> Json:
     pipeline_id = fields.pop("pipeline_id", None) or unique("pipeline")
     trigger = {"topic": f"$evt/{pipeline_id}/#"}
     return {"pipeline_id": pipeline_id, "trigger": trigger, "steps": list(steps)} | fields
+
+
+def await_routes(agents: Sequence[Agent]) -> None:
+    """Waits until each of these nodes knows the subscriptions that were made on the others."""
+
+    def has_subscriber(client: Client, topic: str) -> bool:
+        return client.publish(topic, b"", qos=1) == 0
+
+    for subscriber in agents:
+        topic = unique("routed")
+        subscriber.client.subscribe(topic)
+        for other in agents:
+            eventually(partial(has_subscriber, other.client, topic), "a route")

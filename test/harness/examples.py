@@ -60,6 +60,11 @@ def pages() -> list[str]:
     return list(filter(examples, (str(file.relative_to(ROOT)) for file in files)))
 
 
+def example_setup(name: str) -> Json:
+    """A set-up in `examples/`, as `POST /import` takes it."""
+    return json.loads((ROOT / f"examples/{name}.json").read_text())
+
+
 class Reader:
     """Follows a page against one broker, in `folder`."""
 

@@ -8,7 +8,7 @@ from harness.api import Json
 from harness.model import Model
 from harness.mqtt import Client, Message
 from harness.names import unique
-from harness.wait import PATIENCE, Inbox
+from harness.wait import PATIENCE, Inbox, eventually
 
 
 class Tool:
@@ -74,6 +74,9 @@ class Pipeline:
     def counts(self) -> Counter[str]:
         """Its events and runs since the broker started, as `GET /status` has them."""
         return Counter(self._client.broker.api.get("/status")["pipelines"].get(self.id, {}))
+
+    def await_parked(self) -> None:
+        eventually(lambda: self.counts()["parked"], "a run to move to disk")
 
     def outcome(self, timeout: float = PATIENCE) -> Json:
         """The next `pipeline_completed` or `pipeline_failed`."""

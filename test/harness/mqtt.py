@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 # Loopback too, but not an address that makes a client an operator.
 DEVICE_ADDRESS = "127.0.0.2"
-NOT_AUTHORIZED = 0x87
+NOT_AUTHORIZED, QUOTA_EXCEEDED = 0x87, 0x97
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,19 @@ import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
-import httpx
 import pytest
 import smollm
 
 from harness.agent import Agent
+from harness.api import Api
 from harness.model import KINDS
-from harness.names import free_port
+from harness.names import LOOPBACK, free_port
+from harness.package import ROOT
 from harness.standalone import Standalone
 from harness.steps import closed_object, llm_loop
 from harness.wait import eventually
 
-TOOLS = Path(__file__).parents[2] / ".tools"
+TOOLS = ROOT / ".tools"
 PATIENCE = 300
 
 
@@ -28,19 +29,13 @@ def llama_url():
         smollm.write(weights.with_suffix(".part"))
         weights.with_suffix(".part").rename(weights)
     command = [TOOLS / "llama/bin/llama-server", "--model", weights, "--jinja", "--threads", "1"]
-    options = ["--host", "127.0.0.1", "--port", str(port), "--ctx-size", "2048", "--parallel", "1"]
+    options = ["--host", LOOPBACK, "--port", str(port), "--ctx-size", "2048", "--parallel", "1"]
     template = ["--chat-template-file", Path(__file__).with_name("tools.jinja")]
     with subprocess.Popen(command + options + template) as server:
-
-        def is_ready():
-            try:
-                return httpx.get(f"http://127.0.0.1:{port}/health").is_success or None
-            except httpx.TransportError:
-                return None
-
+        api = Api(f"http://{LOOPBACK}:{port}", None)
         try:
-            eventually(is_ready, "llama.cpp to load", PATIENCE)
-            yield f"http://127.0.0.1:{port}/v1"
+            eventually(lambda: api.status("/health") == 200, "llama.cpp to load", PATIENCE)
+            yield f"{api.url}/v1"
         finally:
             server.terminate()
 
