@@ -15,7 +15,7 @@ stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 mkdir -p "$stage/$name/$name" _build/plugins
 cp -r _build/default/lib/emqx_agent/ebin priv "$stage/$name/$name"
-find . -maxdepth 1 \( -name README.md -o -name LICENSE \) -exec cp {} "$stage/$name" \;
+cp README.md LICENSE "$stage/$name"
 
 # with_config_schema is 1, which asks the dashboard for a form. With `true`, EMQX would also check
 # every configuration against the schema, and refuse one that leaves out a section, as that of
