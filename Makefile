@@ -37,10 +37,12 @@ test: lint
 	$(VENV)/pytest test/e2e | tee $(LOGS)/black_box.log
 	@script/count_tests.sh $(LOGS)
 
+# Clippy sees our own crates as a release build does, which has errors of its own: optimised, not
+# incremental, and without debug assertions. It generates no code, and checks no dependency again.
 lint:
 	script/setup.sh compiler erlang python linters
 	cargo fmt --all --check
-	cargo clippy --workspace --all-targets -- -D warnings
+	CARGO_INCREMENTAL=0 cargo clippy --workspace --all-targets -- -D warnings -C opt-level=3
 	rebar3 do xref, dialyzer
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
@@ -63,6 +65,7 @@ test-live:
 	cargo build -p emqx-agent
 	$(VENV)/pytest test/live
 
+# The optimised builds that `bench` and `soak` run.
 release:
 	script/setup.sh compiler python servers
 	cargo build --release -p emqx-agent
