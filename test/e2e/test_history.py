@@ -151,7 +151,7 @@ def test_a_direct_call_is_recorded_with_who_made_it(agent, out):
 def test_a_password_in_an_event_is_masked_wherever_it_went(agent, model, out):
     model.always(says("ok"))
     pipeline = agent.pipeline(llm_loop(model), publish(out, "$.event"))
-    pipeline.trigger({"user": "ann", "Password": "hunter2-hunter2"})
+    pipeline.trigger({"user": "ann", "Password": "hunter2-hunter2", "db_secret": "hunter2"})
 
     shown = json.dumps(agent.api.get(f"/runs/{pipeline.outcome()['iid']}"))
 

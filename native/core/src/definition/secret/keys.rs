@@ -2,38 +2,19 @@
 
 use reqwest::Url;
 
-use super::MASK;
+use super::{MASK, names_key};
 
 const MIN_KEY_BYTES: usize = 20;
-/// How the names of query parameters that hold a key end.
-const KEY_NAMES: &[&str] = &[
-    "key",
-    "token",
-    "secret",
-    "pass",
-    "password",
-    "passwd",
-    "pwd",
-    "auth",
-    "authorization",
-    "sig",
-    "signature",
-    "credential",
-    "credentials",
-    "appid",
-    "jwt",
-];
 /// Words in a host or a path after which a key is to be expected.
 const KEY_HERALDS: &[&str] = &["hook", "bot", "key", "token", "secret"];
 
 /// Whether a query parameter is named like a key, or its value looks like one.
 pub fn is_key(name: &str, value: &str) -> bool {
-    let name = name.to_lowercase().replace(|letter: char| !letter.is_ascii_alphabetic(), "");
     let is_random = value.len() >= MIN_KEY_BYTES
         && !value.contains([',', ':', '/'])
         && value.contains(|letter: char| letter.is_ascii_digit())
         && value.contains(|letter: char| letter.is_ascii_alphabetic());
-    value == MASK || is_random || KEY_NAMES.iter().any(|end| name.ends_with(end))
+    value == MASK || is_random || names_key(name)
 }
 
 /// The segments of a URL's path, each with whether it looks like a key.

@@ -1,6 +1,7 @@
 //! The secrets in a definition: shown as a mask, and kept when the mask is sent back.
 
 mod keys;
+mod names;
 
 use std::collections::HashMap;
 
@@ -8,7 +9,9 @@ use reqwest::Url;
 use serde_json::Value;
 
 pub use keys::{is_key, segments};
+pub use names::{names_credential, names_secret_data};
 
+use self::names::names_key;
 use super::{Document, Invalid};
 use crate::data;
 
@@ -188,7 +191,7 @@ impl<F: FnMut(Secret) -> Option<String>> Search<F> {
                     let place = format!("{place}.{name}");
                     match field.as_str() {
                         _ if name.to_lowercase().contains("header") => self.headers(&place, field),
-                        Some(text) if text == MASK || is_key(name, "") => self.text(place, field),
+                        Some(text) if text == MASK || names_key(name) => self.text(place, field),
                         _ => self.tree(&place, field),
                     }
                 }

@@ -65,6 +65,23 @@ fn a_key_in_a_path_is_masked_and_an_id_is_not() {
 }
 
 #[test]
+fn a_name_counts_the_more_readily_the_less_a_mistake_would_hide() {
+    for (names, expected) in [
+        ("Password wifi_passwd clientSecret X-API-Key access_token refreshToken", [true; 3]),
+        ("private_key Authorization Proxy-Authorization cookie Set-Cookie", [true; 3]),
+        ("key token pass pwd auth sig signature credentials app_id jwt", [false, true, true]),
+        ("prior_authorization fortune_cookie", [false, true, true]),
+        ("X-Auth-User keyword tokens_in password_length secretary", [false, false, true]),
+        ("accept content-type unit ssword 温度", [false; 3]),
+    ] {
+        for name in names.split(' ') {
+            let found = [names_secret_data(name), names_key(name), names_credential(name)];
+            assert_eq!(found, expected, "{name}");
+        }
+    }
+}
+
+#[test]
 fn a_mask_stands_only_for_the_secret_of_its_own_place() {
     let stored = object(json!({"headers": [{"name": "A", "value": "one"}]})).unwrap();
     let mut given = object(json!({"headers": {"a": MASK, "b": MASK}})).unwrap();

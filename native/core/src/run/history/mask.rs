@@ -11,22 +11,6 @@ use crate::tool::Instance;
 
 /// A shorter secret would match ordinary words.
 const MIN_SECRET_BYTES: usize = 6;
-/// Compared without case, `-` and `_`.
-const SECRET_FIELDS: &[&str] = &[
-    "accesstoken",
-    "apikey",
-    "authorization",
-    "clientsecret",
-    "cookie",
-    "passwd",
-    "password",
-    "privatekey",
-    "proxyauthorization",
-    "refreshtoken",
-    "secret",
-    "setcookie",
-    "xapikey",
-];
 
 pub struct Mask {
     /// Longest first, since one can hold another.
@@ -41,7 +25,7 @@ impl Mask {
             for found in secret::list(&tool.document, Instance::SECRETS) {
                 if !found.is_reference && secret::is_key(&found.place, &found.value) {
                     // Without a scheme such as `Bearer`.
-                    secrets.extend(found.value.rsplit(' ').next().map(str::to_owned));
+                    secrets.extend(found.value.split_whitespace().next_back().map(str::to_owned));
                 }
             }
         }
@@ -65,7 +49,7 @@ impl Mask {
             }
             Value::Object(fields) => {
                 for (name, field) in fields {
-                    if (field.is_string() || field.is_number()) && is_secret_field(name) {
+                    if (field.is_string() || field.is_number()) && secret::names_secret_data(name) {
                         (*field, has_changed) = (MASK.into(), true);
                     }
                     has_changed |= self.cover(field, opens_text);
@@ -89,10 +73,4 @@ impl Mask {
         }
         has_changed
     }
-}
-
-fn is_secret_field(name: &str) -> bool {
-    let letters = name.bytes().filter(|byte| !b"-_".contains(byte));
-    let letters = letters.map(|byte| byte.to_ascii_lowercase());
-    SECRET_FIELDS.iter().any(|field| field.bytes().eq(letters.clone()))
 }

@@ -55,7 +55,7 @@ impl Headers {
             self.secrets.add(segment, true);
         }
         for (name, value) in url.query_pairs() {
-            let is_credential = Secrets::names_credential(&name) || secret::is_key(&name, "");
+            let is_credential = secret::names_credential(&name);
             if is_credential || secret::is_key(&name, &value) {
                 self.secrets.add(&value, is_credential);
             }
@@ -80,9 +80,9 @@ impl Headers {
         }
         match value.as_str().ok_or_else(|| invalid("must be a string"))?.trim() {
             "file://" => return Err(invalid("needs a path after file://")),
-            value if value.starts_with("file://") => self.in_files.push((name, value.to_owned())),
+            value if secret::is_reference(value) => self.in_files.push((name, value.to_owned())),
             value => {
-                let is_credential = Secrets::names_credential(given_name);
+                let is_credential = secret::names_credential(given_name);
                 self.set(name, value, is_credential).map_err(invalid)?;
             }
         }

@@ -11,8 +11,6 @@ use crate::fault::excerpt;
 const MIN_BYTES: usize = 4;
 const MIN_BYTES_IN_RESULTS: usize = 8;
 const QUOTED_BYTES: usize = 1000;
-/// Parts of the names of headers and query parameters that hold credentials.
-const CREDENTIAL_WORDS: [&str; 7] = ["auth", "key", "token", "secret", "pass", "cookie", "sig"];
 
 /// An error hides them all. A result hides only credentials, since a value such as a site's name
 /// or `application/json` can also be honest data.
@@ -26,11 +24,6 @@ struct Secret {
 }
 
 impl Secrets {
-    pub(super) fn names_credential(name: &str) -> bool {
-        let name = name.to_ascii_lowercase();
-        CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
-    }
-
     /// The token of `Bearer <token>` is a secret by itself too.
     pub(super) fn add(&mut self, value: &str, is_credential: bool) {
         let token = value.split_once(' ').filter(|_| is_credential).map(|(_, token)| token.trim());
