@@ -97,6 +97,18 @@ pub struct Stamp {
     pub saved_by: String,
 }
 
+impl Stamp {
+    fn unsaved(revision: Uuid) -> Self {
+        Self {
+            revision,
+            first_revision: revision,
+            version: 1,
+            saved_at: 0,
+            saved_by: String::new(),
+        }
+    }
+}
+
 /// An entry as it is stored.
 #[derive(Serialize, Deserialize)]
 pub struct Saved<D> {
@@ -125,21 +137,11 @@ impl<T: Definition> Entry<T> {
     pub fn implied(document: Document) -> Result<Arc<Self>, Invalid> {
         let revision =
             Uuid::from_u128(xxhash_rust::xxh3::xxh3_128(&crate::data::to_bytes(&document)));
-        let (first_revision, saved_by) = (revision, String::new());
-        let stamp = Stamp { revision, first_revision, version: 1, saved_at: 0, saved_by };
-        Self::restore(Saved { stamp, document })
+        Self::restore(Saved { stamp: Stamp::unsaved(revision), document })
     }
 
     pub fn unsaved(item: T, document: Document) -> Arc<Self> {
-        let revision = Uuid::now_v7();
-        let stamp = Stamp {
-            revision,
-            first_revision: revision,
-            version: 1,
-            saved_at: 0,
-            saved_by: String::new(),
-        };
-        Arc::new(Self { stamp, document, item })
+        Arc::new(Self { stamp: Stamp::unsaved(Uuid::now_v7()), document, item })
     }
 
     pub fn restore(saved: Saved<Document>) -> Result<Arc<Self>, Invalid> {

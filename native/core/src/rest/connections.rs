@@ -30,7 +30,7 @@ async fn connection_statuses(exchange: Exchange) -> Reply {
 }
 
 async fn switch<const ENABLE: bool>(exchange: Exchange) -> Reply {
-    let switched = exchange.engine.definitions.edit(&exchange.request.user.name, |draft| {
+    let switched = exchange.edit(|draft| {
         let mut document = draft.catalog.get::<Connection>(&exchange.key())?.document.clone();
         document.insert("enable".into(), ENABLE.into());
         draft.adopt::<Connection>(document)

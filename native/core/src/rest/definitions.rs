@@ -1,4 +1,4 @@
-//! Tools and pipelines: the same five requests for each kind of definition.
+//! The five requests that are the same for each kind of definition.
 
 use serde_json::{Value, json};
 
@@ -27,13 +27,6 @@ pub const ROUTES: &[Route] = &[
     route!(DELETE "/agents/{id}", delete::<DeviceAgent>, "Delete an agent, and end its sessions"),
 ];
 
-impl Exchange {
-    /// The key of the definition that the path names.
-    pub fn key(&self) -> String {
-        self.params.join("@")
-    }
-}
-
 pub async fn list<T: Definition>(exchange: Exchange) -> Reply {
     let catalog = exchange.engine.definitions.refresh().await?;
     Response::ok(
@@ -49,11 +42,7 @@ pub async fn show<T: Definition>(exchange: Exchange) -> Reply {
 
 pub async fn create<T: Definition>(exchange: Exchange) -> Reply {
     let document = exchange.body()?;
-    exchange
-        .engine
-        .definitions
-        .edit(&exchange.request.user.name, |draft| draft.create::<T>(document.clone()))
-        .await?;
+    exchange.edit(|draft| draft.create::<T>(document.clone())).await?;
     Ok(Response::json(201, &json!({})))
 }
 
@@ -62,11 +51,7 @@ async fn create_pipeline(exchange: Exchange) -> Reply {
         return create::<Pipeline>(exchange).await;
     }
     let document = exchange.body()?;
-    exchange
-        .engine
-        .definitions
-        .edit(&exchange.request.user.name, |draft| draft.put::<Pipeline>(document.clone()))
-        .await?;
+    exchange.edit(|draft| draft.put::<Pipeline>(document.clone())).await?;
     Ok(Response::json(201, &json!({})))
 }
 
@@ -75,7 +60,7 @@ pub async fn replace<T: Definition>(exchange: Exchange) -> Reply {
     let from_path = T::KEY_FIELDS.iter().zip(&exchange.params);
     document
         .extend(from_path.map(|(field, param)| ((*field).to_owned(), Value::from(param.as_str()))));
-    let replaced = exchange.engine.definitions.edit(&exchange.request.user.name, |draft| {
+    let replaced = exchange.edit(|draft| {
         draft.catalog.get::<T>(&exchange.key())?.check_version(&document)?;
         draft.put::<T>(document.clone())
     });
@@ -83,10 +68,6 @@ pub async fn replace<T: Definition>(exchange: Exchange) -> Reply {
 }
 
 pub async fn delete<T: Definition>(exchange: Exchange) -> Reply {
-    exchange
-        .engine
-        .definitions
-        .edit(&exchange.request.user.name, |draft| draft.delete::<T>(&exchange.key()))
-        .await?;
+    exchange.edit(|draft| draft.delete::<T>(&exchange.key())).await?;
     Response::no_content()
 }

@@ -29,7 +29,7 @@ struct Order {
 
 async fn invoke(exchange: Exchange) -> Reply {
     let catalog = exchange.engine.definitions.refresh().await?;
-    let instance = catalog.get::<Instance>(&exchange.params.join("@"))?.clone();
+    let instance = catalog.get::<Instance>(&exchange.key())?.clone();
     let Order { args, timeout_ms } = definition::parse(exchange.body()?)?;
     let args = args.unwrap_or_else(|| json!({}));
     let request = Message { payload: data::to_bytes(&args), ..Message::default() };

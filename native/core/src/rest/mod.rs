@@ -26,7 +26,7 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::catalog::Refusal;
+use crate::catalog::{Draft, Refusal};
 use crate::data;
 use crate::definition::{self, Document, Invalid};
 use crate::engine::Engine;
@@ -177,6 +177,19 @@ impl Route {
 }
 
 impl Exchange {
+    /// The key of the definition that the path names.
+    fn key(&self) -> String {
+        self.params.join("@")
+    }
+
+    /// Changes definitions in the user's name.
+    async fn edit<R>(
+        &self,
+        change: impl Fn(&mut Draft) -> Result<R, Refusal>,
+    ) -> Result<R, Refusal> {
+        self.engine.definitions.edit(&self.request.user.name, change).await
+    }
+
     /// The body, whatever content type it came with.
     fn body(&self) -> Result<Document, Invalid> {
         let body = match &self.request.body {

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Exchange, Reply, Response, Route, route};
+use super::{Exchange, MAX_PAGE, Reply, Response, Route, route};
 use crate::catalog::Refusal;
 use crate::cluster::Question;
 use crate::session::store;
-
-const PAGE: usize = 1000;
 
 pub const ROUTES: &[Route] = &[
     route!(GET "/sessions", list, "List the sessions, in the order of their sids").lists("Session"),
@@ -21,7 +19,7 @@ pub const ROUTES: &[Route] = &[
 async fn list(exchange: Exchange) -> Reply {
     let engine = &exchange.engine;
     let after: String = exchange.query("cursor")?.unwrap_or_default();
-    let limit = exchange.query("limit")?.unwrap_or(PAGE).clamp(1, PAGE);
+    let limit = exchange.query("limit")?.unwrap_or(MAX_PAGE).clamp(1, MAX_PAGE);
     let mut sessions: BTreeMap<_, _> =
         store::list(engine, &after, limit + 1).await?.into_iter().collect();
     let at_work =
@@ -29,10 +27,7 @@ async fn list(exchange: Exchange) -> Reply {
     for session in at_work.iter().filter_map(Value::as_array).flatten() {
         sessions.insert(session["sid"].as_str().unwrap_or_default().to_owned(), session.clone());
     }
-    let cursor = sessions.keys().nth(limit - 1).filter(|_| sessions.len() > limit);
-    Response::ok(
-        &json!({"data": sessions.values().take(limit).collect::<Vec<_>>(), "cursor": cursor}),
-    )
+    Response::page(sessions.into_values().collect(), limit, "sid")
 }
 
 async fn show(Exchange { engine, params, .. }: Exchange) -> Reply {

@@ -60,7 +60,7 @@ async fn import(exchange: Exchange) -> Reply {
     let items = read(exchange.body()?)?;
     let providers = missing_providers(&exchange.engine, &items).await?;
     let streams = missing_streams(&exchange.engine, &items).await?;
-    let saved = exchange.engine.definitions.edit(&exchange.request.user.name, |draft| {
+    let saved = exchange.edit(|draft| {
         let plan = apply(draft, &items)?;
         if is_dry_run {
             draft.discard();

@@ -27,7 +27,7 @@ async fn show(exchange: Exchange) -> Reply {
 
 async fn restore(exchange: Exchange) -> Reply {
     let saved = named(&exchange).await?;
-    let restored = exchange.engine.definitions.edit(&exchange.request.user.name, |draft| {
+    let restored = exchange.edit(|draft| {
         let mut document = saved.document.clone();
         let present = draft.catalog.get::<Pipeline>(&exchange.params[0])?;
         document.insert("active".into(), present.active.into());

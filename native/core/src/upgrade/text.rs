@@ -29,7 +29,7 @@ fn escape(value: &mut Value, has_paths: bool) {
     }
 }
 
-pub fn literal(text: &str) -> String {
+fn literal(text: &str) -> String {
     let is_like_path = text.starts_with('$') && text.trim_start_matches('$').starts_with('.');
     format!("{}{}", if is_like_path { "$" } else { "" }, text.replace("${", "$${"))
 }

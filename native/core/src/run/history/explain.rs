@@ -8,13 +8,13 @@ use emqx_agent_llm::Message;
 use serde_json::{Value, json};
 
 use super::Recorded;
-use super::summary::Status;
+use super::summary::{Status, usage};
 use crate::data;
 use crate::fault::Fault;
 use crate::pipeline::step::ModelBrief;
 use crate::run::machine::{Footprint, Run, Trail};
 use crate::run::record::{ModelCall, Record, Seed};
-use crate::session::{self, Usage, store::describe_message};
+use crate::session::{self, store::describe_message};
 use crate::tool::{Output, outcome_to_json};
 
 pub fn explain(recorded: Recorded, node: &str, max_context_bytes: u64) -> Value {
@@ -94,7 +94,7 @@ impl Teller<'_> {
             let (conversation, tool_calls) = converse(&step, model);
             told["provider_name"] = model.target.provider_name.as_str().into();
             told["model"] = model.target.model.as_str().into();
-            told["usage"] = usage(&step).to_json();
+            told["usage"] = usage(&step.records).to_json();
             told["conversation"] = trail.afford(conversation.into());
             told["tool_calls"] = trail.afford(tool_calls.into());
         }
@@ -123,16 +123,6 @@ fn answer(step: &Footprint) -> Option<&Arc<Output>> {
         Record::Performed { outcome, .. } => outcome.as_ref().ok(),
         _ => None,
     }
-}
-
-fn usage(step: &Footprint) -> Usage {
-    let mut total = Usage::default();
-    for record in &step.records {
-        if let Record::Performed { usage: Some(usage), .. } = record {
-            total += *usage;
-        }
-    }
-    total
 }
 
 /// The messages of a model step, and its tool calls.

@@ -85,12 +85,6 @@ impl Summary {
             None if has_turn && !only_waits => Status::Running,
             None => Status::Waiting,
         };
-        let mut usage = Usage::default();
-        for logged in &state.records {
-            if let Record::Performed { usage: Some(spent), .. } = logged.record {
-                usage += spent;
-            }
-        }
         let subject = match caller.and_then(|caller| caller.direct_tool()) {
             Some(tool) => Subject::Tool(tool.clone()),
             None => Subject::Pipeline {
@@ -106,7 +100,7 @@ impl Summary {
             trace_id: caller.map(|caller| caller.trace_id.clone()),
             origin: caller.map(|caller| caller.origin.clone()),
             ended_at: state.ended_at,
-            usage,
+            usage: usage(state.records.iter().map(|logged| &logged.record)),
             failure: state.failure.as_deref().map(abridge),
         }
     }
@@ -172,6 +166,16 @@ impl Filter {
             && self.status.is_none_or(|status| status == summary.status)
             && (self.trace_id.is_none() || self.trace_id.as_deref() == summary.trace_id.as_deref())
     }
+}
+
+pub fn usage<'a>(records: impl IntoIterator<Item = &'a Record>) -> Usage {
+    let mut total = Usage::default();
+    for record in records {
+        if let Record::Performed { usage: Some(usage), .. } = record {
+            total += *usage;
+        }
+    }
+    total
 }
 
 pub fn started_at(iid: Uuid) -> Millis {
