@@ -122,6 +122,12 @@ def test_a_failed_call_answers_with_its_cause(agent, out):
     assert (answer["status"], answer["code"]) == ("error", "invalid_arguments")
     assert agent.api.request("POST", "/tools/http/nothing/invoke", {}).status_code == 404
     assert agent.api.request("POST", f"{out.path}/invoke", {"topic": "a"}).status_code == 400
+
+
+def test_arguments_over_the_size_limit_are_a_bad_request(agent, out):
+    agent.configure(limits={"max_payload_bytes": 1024})
+    answer = agent.api.request("POST", f"{out.path}/invoke", {"args": {"payload": "x" * 2000}})
+    assert (answer.status_code, answer.json()["field"]) == (400, "args")
     assert agent.api.status("/invocations/nothing") == 404
 
 

@@ -9,6 +9,8 @@ use uuid::Uuid;
 use super::{Exchange, Reply, Response, Route, route};
 use crate::catalog::Refusal;
 use crate::cluster::Question;
+use crate::definition::Invalid;
+use crate::fault::Code;
 use crate::host::{Message, Provenance, Standing};
 use crate::run::{Inquiry, MAX_WAIT, Requester};
 use crate::tool::{self, Call, Caller, Instance, invocations};
@@ -33,7 +35,10 @@ async fn invoke(exchange: Exchange) -> Reply {
     let Order { args, timeout_ms } = definition::parse(exchange.body()?)?;
     let args = args.unwrap_or_else(|| json!({}));
     let request = Message { payload: data::to_bytes(&args), ..Message::default() };
-    let admission = exchange.engine.admit_request(&request)?;
+    let admission = exchange.engine.admit_request(&request).map_err(|fault| match fault.code {
+        Code::PayloadTooLarge => Invalid::field("args", fault.reason).into(),
+        _ => Refusal::Failed(fault),
+    })?;
 
     let (id, engine) = (Uuid::now_v7(), exchange.engine.clone());
     let caller = Caller {
