@@ -88,6 +88,15 @@ def test_a_created_pipeline_is_a_draft_and_an_update_keeps_its_steps(agent, meta
     assert agent.api.status(f"/pipelines/{key['id']}") == 404
 
 
+def test_a_step_keeps_its_fields_when_its_type_is_repeated_in_another_case(agent, meta, out):
+    pipeline = agent.pipeline(publish(out, "x") | {"id": "s", "result_path": "$.r"}, active=False)
+    change = {"type": "Call_Tool", "tool": out.ref}
+
+    meta("update_pipeline_step", {"pipeline_id": pipeline.id, "step_id": "s", "step": change})
+
+    assert agent.api.get(pipeline.path)["steps"][0]["result_path"] == "$.r"
+
+
 def test_steps_are_inserted_updated_and_deleted_at_any_depth(agent, meta):
     def stop(name):
         return break_if("$.event.stop", id=name)

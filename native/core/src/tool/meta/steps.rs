@@ -8,7 +8,7 @@ use super::pipelines::change;
 use super::{Edit, Guard, Object, Operation, merge, parameters};
 use crate::catalog::{Draft, Refusal};
 use crate::definition::describe::schema_of;
-use crate::definition::{self, Invalid};
+use crate::definition::{self, Invalid, type_name};
 use crate::pipeline::{Block, Pipeline};
 
 /// Adds a step to a pipeline.
@@ -85,7 +85,8 @@ impl Edit for Update {
         let place = Place::of(draft.catalog.get::<Pipeline>(&self.pipeline_id)?, &self.step_id)?;
         place.change(draft, guard, &self.pipeline_id, |steps, index| {
             let mut old = definition::object(steps[index].take()).unwrap_or_default();
-            if self.step.0.get("type").is_some_and(|name| *name != old["type"]) {
+            let given = self.step.0.get("type").and_then(Value::as_str);
+            if given.is_some_and(|name| old["type"] != type_name(name)) {
                 old.retain(|field, _| field == "id");
             }
             steps[index] = merge(old, &self.step.0, &["id"]).into();
