@@ -219,6 +219,15 @@ def test_runs_expire(agent, out):
     listed(agent.api, 0, pipeline_id=pipeline.id)
 
 
+def test_expired_runs_leave_the_disk_of_an_idle_node(agent, out):
+    agent.configure(history={"max_age_ms": 1500})
+    pipeline = picky(agent, out)
+    pipeline.fail({})
+    agent.api.get("/runs")
+
+    eventually(lambda: not any(agent.broker.data_dir.rglob("history/*")), "no files to be left")
+
+
 def test_with_history_off_only_runs_from_rest_are_kept(agent, out):
     agent.configure(history={"enable": False})
     pipeline = picky(agent, out)

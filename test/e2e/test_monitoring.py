@@ -113,6 +113,16 @@ def test_series_outlast_an_edit_and_go_with_their_definition(agent, busy, out):
     assert busy.id not in agent.api.get("/activity")["pipelines"]
 
 
+def test_a_run_that_the_history_cannot_keep_is_counted_as_a_warning(agent):
+    def lost():
+        return total(scrape(agent.api), "warnings_total", event="runs_not_recorded")
+
+    agent.configure(history={"max_bytes": 20_000})
+    before = lost()
+    agent.pipeline(break_if("$.event.stop")).run({"padding": "x " * 10_000})
+    eventually(lambda: lost() > before, "the warning to be counted")
+
+
 def test_a_client_cannot_add_series(agent, model):
     invented = unique("invented")
     model.script(says("hello"))

@@ -50,7 +50,7 @@ pub struct Engine {
     pub devices: Devices,
     pub invocations: Invocations,
     pub cluster: Cluster,
-    pub reporter: Reporter,
+    pub reporter: Arc<Reporter>,
     pub metrics: Metrics,
     pub overload: OverloadAlarm,
     settings: Arc<ArcSwap<Settings>>,
@@ -81,8 +81,9 @@ impl Engine {
             .refresh()
             .await
             .map_err(|fault| format!("the definitions cannot be read: {fault}"))?;
+        let reporter = Arc::new(Reporter::new(host.clone()));
         let history =
-            History::new(data_dir.join("history"), host.clone(), settings.history.clone());
+            History::new(data_dir.join("history"), reporter.clone(), settings.history.clone());
         let (journal, recovered) =
             Journal::open(Path::join(&data_dir, "journal"), host.clone(), history.clone())
                 .map_err(|error| format!("no thread for the journal: {error}"))?;
@@ -102,7 +103,7 @@ impl Engine {
             invocations: Invocations::default(),
             devices: Devices::default(),
             cluster: Cluster::new(node.into(), host.clone()),
-            reporter: Reporter::new(host.clone()),
+            reporter,
             metrics: Metrics::default(),
             overload: OverloadAlarm::default(),
             settings: ArcSwap::from_pointee(settings).into(),
@@ -116,6 +117,7 @@ impl Engine {
         engine
             .spawn(async move { owner.runs.recover(&owner, recovered.await.unwrap_or_default()) });
         engine.spawn(engine.clone().sweep());
+        engine.spawn(engine.history.clone().expire());
         device::tend(&engine);
         Ok(engine)
     }
@@ -123,7 +125,6 @@ impl Engine {
     /// Deletes what has expired. Nothing relies on this: expiry is also checked on reading.
     async fn sweep(self: Arc<Self>) {
         loop {
-            self.history.flush().await;
             tokio::time::sleep(SWEEP_INTERVAL).await;
             self.watches.sweep();
             self.devices.sweep(&self);

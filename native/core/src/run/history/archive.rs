@@ -50,6 +50,11 @@ impl Archive {
         self.sealed.iter().chain(self.growing.iter().flatten().map(|growing| &growing.segment))
     }
 
+    /// When the next segment is to be deleted for its age.
+    pub fn next_expiry(&self, limits: &settings::History) -> Option<Millis> {
+        self.segments().map(|segment| expiry(segment, limits)).min()
+    }
+
     /// Returns how many runs were too large to keep. After an error, open the archive again.
     pub fn write(
         &mut self,
@@ -69,9 +74,7 @@ impl Archive {
         }
         self.growing.iter_mut().flatten().try_for_each(Appender::flush)?;
         self.shrink_to(limits.max_bytes)?;
-        let has_expired =
-            |segment: &Segment| clock::after(segment.last_ended_at, limits.max_age_ms) <= now;
-        while self.delete_oldest(has_expired)? {}
+        while self.delete_oldest(|segment| expiry(segment, limits) <= now)? {}
         Ok(too_large)
     }
 
@@ -121,6 +124,10 @@ impl Archive {
         });
         oldest.map_or(Ok(false), |segment| segment.delete().map(|()| true))
     }
+}
+
+fn expiry(segment: &Segment, limits: &settings::History) -> Millis {
+    clock::after(segment.last_ended_at, limits.max_age_ms)
 }
 
 fn kind(holds_failures: bool) -> &'static str {

@@ -20,6 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 pub use self::explain::explain;
 pub use self::mask::Mask;
@@ -33,26 +34,30 @@ use super::machine::Failure;
 use super::order::{Purpose, Requester};
 use super::record::{Logged, Record};
 use crate::catalog::Entry;
+use crate::clock::{self, Millis};
 use crate::engine::Engine;
 use crate::fault::{Code, Fault};
-use crate::host::Host;
 use crate::pipeline::Pipeline;
 use crate::report::Reporter;
-use crate::{clock, settings};
+use crate::settings;
 
 const WRITE_DELAY: Duration = Duration::from_millis(250);
 /// This much is written without waiting.
 const BLOCK_BYTES: usize = 1 << 20;
 /// Past this, the disk does not keep up and runs go unrecorded.
 const MAX_BUFFER_BYTES: usize = 64 << 20;
+/// How long after a failure the archive is tried again, if no run comes first.
+const RETRY_MS: u64 = 600_000;
 
 pub struct History {
     folder: PathBuf,
-    reporter: Reporter,
+    reporter: Arc<Reporter>,
     limits: Mutex<settings::History>,
     buffer: Mutex<Buffer>,
     /// Opened when it is first needed, and again after a failure.
     archive: Mutex<Option<Archive>>,
+    /// When something is next to be deleted. It is marked as changed only by an earlier time.
+    next_expiry: watch::Sender<Millis>,
 }
 
 #[derive(Default)]
@@ -91,10 +96,10 @@ impl Finished {
 }
 
 impl History {
-    pub fn new(folder: PathBuf, host: Arc<dyn Host>, limits: settings::History) -> Arc<Self> {
+    pub fn new(folder: PathBuf, reporter: Arc<Reporter>, limits: settings::History) -> Arc<Self> {
         let (buffer, archive) = Default::default();
-        let (reporter, limits) = (Reporter::new(host), Mutex::new(limits));
-        Arc::new(Self { folder, reporter, limits, buffer, archive })
+        let (limits, next_expiry) = (Mutex::new(limits), watch::Sender::new(Millis::MAX));
+        Arc::new(Self { folder, reporter, limits, buffer, archive, next_expiry })
     }
 
     pub fn configure(&self, limits: settings::History) {
@@ -161,6 +166,22 @@ impl History {
         let _ = tokio::task::spawn_blocking(move || history.write()).await;
     }
 
+    /// Deletes runs as they expire, and sleeps in between.
+    pub async fn expire(self: Arc<Self>) {
+        let mut next_expiry = self.next_expiry.subscribe();
+        self.flush().await;
+        loop {
+            let patience = clock::until(*next_expiry.borrow_and_update());
+            if tokio::time::timeout(patience, next_expiry.changed()).await.is_err() {
+                self.flush().await;
+            }
+        }
+    }
+
+    fn expire_at(&self, time: Millis) {
+        self.next_expiry.send_if_modified(|known| time < std::mem::replace(known, time));
+    }
+
     /// As [`Self::flush`], for a thread that may block.
     pub(super) fn write(&self) {
         let _ = self.write_then(|_| ());
@@ -196,9 +217,11 @@ impl History {
             let mut archive = slot.take().map_or_else(|| Archive::open(self.folder.clone()), Ok)?;
             let too_large = archive.write(runs, &limits, clock::now())?;
             self.report_loss(too_large, "it needs over half of history.max_bytes".into());
+            self.expire_at(archive.next_expiry(&limits).unwrap_or(Millis::MAX));
             Ok(look(slot.insert(archive)))
         };
         write().inspect_err(|error: &io::Error| {
+            self.expire_at(clock::after(clock::now(), RETRY_MS));
             self.report_loss(count, format!("{}: {error}", self.folder.display()));
         })
     }
