@@ -110,7 +110,20 @@ def test_series_outlast_an_edit_and_go_with_their_definition(agent, busy, out):
     agent.api.delete(out.path)
     samples = scrape(agent.api)
     assert mentions(samples, busy.id) + mentions(samples, out.ref) == []
-    assert busy.id not in agent.api.get("/activity")["pipelines"]
+    for path in ("/activity", "/status"):
+        assert busy.id not in agent.api.get(path)["pipelines"]
+
+
+def test_a_new_pipeline_inherits_no_counts_from_a_deleted_one(agent, busy, model):
+    agent.api.put(busy.path, busy.definition | {"active": False})
+    agent.api.delete(busy.path)
+    agent.api.post("/pipelines", busy.definition)
+    model.script(says("fine", usage=Usage(input=1, output=1)))
+    busy.run({})
+
+    await_counts(agent.api, busy.id, received=1, completed=1)
+    chart = agent.api.get("/activity")["pipelines"][busy.id]["total"]
+    assert (chart["runs"], chart["tokens"]) == (1, 2)
 
 
 def test_a_run_that_the_history_cannot_keep_is_counted_as_a_warning(agent):

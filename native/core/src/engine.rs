@@ -14,7 +14,7 @@ use crate::cluster::Cluster;
 use crate::device::{self, Devices};
 use crate::fault::{Code, Fault, excerpt};
 use crate::host::{Host, Message};
-use crate::metrics::{Metrics, activity};
+use crate::metrics::{self, Metrics, activity};
 use crate::model::Models;
 use crate::outbox::Outbox;
 use crate::report::{OverloadAlarm, Reporter};
@@ -118,6 +118,7 @@ impl Engine {
             .spawn(async move { owner.runs.recover(&owner, recovered.await.unwrap_or_default()) });
         engine.spawn(engine.clone().sweep());
         engine.spawn(engine.history.clone().expire());
+        engine.spawn(metrics::forget_deleted(engine.clone()));
         device::tend(&engine);
         Ok(engine)
     }

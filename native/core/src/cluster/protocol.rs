@@ -111,7 +111,7 @@ impl Question {
                 Self::RunCounts => json!({
                     "node": engine.cluster.node,
                     "problem": engine.runs.health().err(),
-                    "pipelines": engine.runs.counts(),
+                    "pipelines": engine.runs.counts(engine),
                 }),
                 Self::Activity(query) => json!(Charts::of_node(engine, query)),
                 Self::ListSessions { after, limit } => {

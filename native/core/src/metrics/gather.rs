@@ -43,7 +43,7 @@ pub fn gather(engine: &Engine) -> Vec<Family> {
     sheet.node(engine, &catalog);
     sheet.pipelines(engine, &catalog);
     sheet.tools(engine, &catalog);
-    sheet.models(engine, &catalog);
+    sheet.models(engine);
     sheet.0.into_iter().map(|((name, help), samples)| Family { name, help, samples }).collect()
 }
 
@@ -66,7 +66,7 @@ impl Sheet {
     }
 
     fn pipelines(&mut self, engine: &Engine, catalog: &Catalog) {
-        let counts = engine.runs.counts();
+        let counts = engine.runs.counts(engine);
         for (id, pipeline) in &catalog.pipelines {
             let labels = &[("pipeline_id", id.clone())];
             let counts = counts.get(id).copied().unwrap_or_default();
@@ -101,8 +101,8 @@ impl Sheet {
         }
     }
 
-    fn models(&mut self, engine: &Engine, catalog: &Catalog) {
-        for (payer, targets) in engine.metrics.models.read(catalog) {
+    fn models(&mut self, engine: &Engine) {
+        for (payer, targets) in engine.metrics.models.read(&engine.definitions) {
             for (target, meters) in targets {
                 let labels = &[
                     ("pipeline_id", payer.clone()),

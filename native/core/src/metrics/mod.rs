@@ -16,6 +16,8 @@ pub use family::{BOUNDS, Family, Sample, Value, to_text};
 pub use gather::gather;
 pub use meter::{Calls, Handle, PipelineMeters, Steps};
 
+use crate::engine::Engine;
+
 /// What belongs to no one definition.
 #[derive(Default)]
 pub struct Metrics {
@@ -24,4 +26,14 @@ pub struct Metrics {
     /// All tools that devices bring, whose names are theirs to choose.
     pub device_tools: Arc<Calls>,
     pub refused_requests: meter::Faults,
+}
+
+/// Drops the counts that are kept by a definition's name when it is deleted, so that a new one of
+/// that name starts at zero.
+pub async fn forget_deleted(engine: Arc<Engine>) {
+    let mut changes = engine.definitions.changes();
+    while changes.changed().await.is_ok() {
+        engine.runs.forget_deleted(&engine);
+        engine.metrics.models.forget_deleted(&engine.definitions);
+    }
 }

@@ -8,7 +8,7 @@ use emqx_agent_llm::Usage;
 use parking_lot::Mutex;
 
 use super::meter::{Calls, Counter};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Definitions};
 use crate::fault::Code;
 use crate::model::Target;
 
@@ -43,9 +43,6 @@ impl Models {
             (payer, target.model) = Default::default();
         }
         let mut payers = self.0.lock();
-        if !payers.contains_key(&payer) {
-            forget_deleted(&mut payers, catalog);
-        }
         let targets = payers.entry(payer).or_default();
         if targets.len() >= MAX_TARGETS && !targets.contains_key(&target) {
             (target.provider_name, target.model) = Default::default();
@@ -54,15 +51,25 @@ impl Models {
         Attempt { meters, began: Instant::now(), failure: Some(Code::Cancelled) }
     }
 
-    pub(super) fn read(&self, catalog: &Catalog) -> HashMap<Arc<str>, Targets> {
-        let mut payers = self.0.lock();
-        forget_deleted(&mut payers, catalog);
-        payers.clone()
+    pub(super) fn read(&self, definitions: &Definitions) -> HashMap<Arc<str>, Targets> {
+        self.forget_deleted(definitions);
+        self.0.lock().clone()
     }
-}
 
-fn forget_deleted(payers: &mut HashMap<Arc<str>, Targets>, catalog: &Catalog) {
-    payers.retain(|payer, _| payer.is_empty() || is_defined(catalog, payer));
+    /// What a payer's models have read and written.
+    pub(super) fn tokens(&self, payer: &str) -> u64 {
+        let payers = self.0.lock();
+        let models = payers.get(payer).into_iter().flat_map(HashMap::values);
+        let tokens = models.flat_map(|model| [model.input_tokens.get(), model.output_tokens.get()]);
+        tokens.fold(0, u64::saturating_add)
+    }
+
+    pub(super) fn forget_deleted(&self, definitions: &Definitions) {
+        let mut payers = self.0.lock();
+        // Under the lock, so that it holds every new payer.
+        let catalog = definitions.current();
+        payers.retain(|payer, _| payer.is_empty() || is_defined(&catalog, payer));
+    }
 }
 
 fn is_defined(catalog: &Catalog, payer: &str) -> bool {

@@ -196,7 +196,20 @@ impl Runs {
         self.journal.health()
     }
 
-    pub fn counts(&self) -> HashMap<Arc<str>, Counts> {
+    pub fn take_news(&self) -> Vec<(Arc<str>, Counts)> {
+        self.queue.lock().take_news()
+    }
+
+    pub fn forget_deleted(&self, engine: &Engine) {
+        let mut queue = self.queue.lock();
+        // Under the lock, so that it holds every new pipeline that the queue has counted for.
+        let catalog = engine.definitions.current();
+        queue.forget(|pipeline_id| !catalog.pipelines.contains_key(pipeline_id));
+    }
+
+    /// A deleted pipeline is among them until its last run has ended.
+    pub fn counts(&self, engine: &Engine) -> HashMap<Arc<str>, Counts> {
+        self.forget_deleted(engine);
         self.queue
             .lock()
             .counts()

@@ -1,14 +1,14 @@
-//! The overview's charts. While runs are under way the meters are read every few seconds, and what
-//! they gained goes into each pipeline's [`Series`]. An idle agent has no timer for this.
+//! The overview's charts. While a pipeline has runs its meters are read every few seconds, and what
+//! they gained goes into its [`Series`]. An idle agent has no timer for this.
 
 mod series;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -53,7 +53,7 @@ pub struct Query {
     period: Period,
     since: Millis,
     /// Those whose bars are wanted.
-    pipeline_ids: Vec<String>,
+    pipeline_ids: HashSet<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -97,36 +97,44 @@ async fn follow(engine: Arc<Engine>) {
 /// Returns whether there is more to come.
 fn sample(engine: &Engine) -> bool {
     let mut tracks = engine.metrics.activity.tracks.lock();
-    let (catalog, now) = (engine.definitions.snapshot(), clock::now());
-    let (counts, models) = (engine.runs.counts(), engine.metrics.models.read(&catalog));
-    tracks.by_pipeline.retain(|id, track| {
-        catalog.pipelines.get(id).is_some_and(|it| it.stamp.first_revision == track.first_revision)
-    });
+    let (news, catalog, now) =
+        (engine.runs.take_news(), engine.definitions.snapshot(), clock::now());
     let mut is_busy = false;
-    for (id, counts) in counts {
+    for (id, counts) in news {
         let Some(pipeline) = catalog.pipelines.get(&id) else { continue };
         let (meters, mut failures) = (pipeline.meters.get(), pipeline.meters.get().failures.read());
         failures.remove(&Code::Cancelled);
-        let models = models.get(&id).into_iter().flat_map(HashMap::values);
-        let tokens = models.flat_map(|model| [model.input_tokens.get(), model.output_tokens.get()]);
         let totals = Bar {
             runs: meters.duration.count(),
             failures: failures.values().sum(),
             duration_ms: meters.duration.microseconds.get() / 1000,
-            tokens: tokens.fold(0, u64::saturating_add),
+            tokens: engine.metrics.models.tokens(&id),
             queue: counts.waiting,
         };
         let first_revision = pipeline.stamp.first_revision;
-        let track = tracks.by_pipeline.entry(id);
-        let track = track.or_insert_with(|| Track { first_revision, ..Track::default() });
-        let news = totals.since(std::mem::replace(&mut track.totals, totals));
-        if news != Bar::default() {
-            track.series.record(now, news);
+        let track = tracks.by_pipeline.entry(id).or_default();
+        if track.first_revision != first_revision {
+            *track = Track { first_revision, ..Track::default() };
+        }
+        let gained = totals.since(std::mem::replace(&mut track.totals, totals));
+        if gained != Bar::default() {
+            track.series.record(now, gained);
             tracks.unsaved_since.get_or_insert(now);
         }
         is_busy |= counts.running + counts.waiting > 0;
     }
     is_busy
+}
+
+/// Up to date, and without those of deleted pipelines.
+fn current_tracks(engine: &Engine) -> MutexGuard<'_, Tracks> {
+    sample(engine);
+    let mut tracks = engine.metrics.activity.tracks.lock();
+    let catalog = engine.definitions.current();
+    tracks.by_pipeline.retain(|id, track| {
+        catalog.pipelines.get(id).is_some_and(|it| it.stamp.first_revision == track.first_revision)
+    });
+    tracks
 }
 
 fn record_key(engine: &Engine) -> String {
@@ -141,9 +149,8 @@ pub async fn load(engine: &Engine) {
 }
 
 pub async fn save(engine: &Engine) {
-    sample(engine);
     let change = {
-        let mut tracks = engine.metrics.activity.tracks.lock();
+        let mut tracks = current_tracks(engine);
         tracks.unsaved_since.take().map(|_| state::put(record_key(engine), &*tracks))
     };
     if let Some(change) = change
@@ -157,7 +164,7 @@ impl Charts {
     pub async fn of_cluster(
         engine: &Arc<Engine>,
         period: Period,
-        pipeline_ids: Vec<String>,
+        pipeline_ids: HashSet<String>,
     ) -> Result<Self, Fault> {
         let query = Query { period, since: period.since(clock::now()), pipeline_ids };
         let mut nodes: Vec<Self> = engine.cluster.survey(engine, Question::Activity(query)).await?;
@@ -174,13 +181,11 @@ impl Charts {
     }
 
     pub fn of_node(engine: &Engine, Query { period, since, pipeline_ids }: Query) -> Self {
-        sample(engine);
         let (step_ms, count) = period.shape();
         let empty = vec![Bar::default(); count as usize];
         let mut charts = Self { since, step_ms, bars: empty.clone(), pipelines: BTreeMap::new() };
-        for (id, track) in &engine.metrics.activity.tracks.lock().by_pipeline {
-            let is_wanted = pipeline_ids.iter().any(|wanted| **wanted == **id);
-            let bars = if is_wanted { empty.clone() } else { Vec::new() };
+        for (id, track) in &current_tracks(engine).by_pipeline {
+            let bars = if pipeline_ids.contains(&**id) { empty.clone() } else { Vec::new() };
             let mut chart = Chart { total: Bar::default(), bars };
             for (place, bar) in track.series.bars(period, since) {
                 charts.bars[place].add(bar);

@@ -23,6 +23,8 @@ pub struct Queue {
     /// The pipelines that have waiting runs.
     turns: VecDeque<Arc<str>>,
     total: Load,
+    /// The pipelines that [`Self::take_news`] is to tell of.
+    stirred: Vec<Arc<str>>,
 }
 
 struct Member {
@@ -44,6 +46,7 @@ struct Lane {
     waiting: VecDeque<Uuid>,
     load: Load,
     counts: Counts,
+    is_stirred: bool,
 }
 
 #[derive(Default)]
@@ -139,7 +142,9 @@ impl Queue {
     }
 
     pub fn counts_mut(&mut self, pipeline_id: &Arc<str>) -> &mut Counts {
-        &mut self.lanes.entry(pipeline_id.clone()).or_default().counts
+        let lane = self.lanes.entry(pipeline_id.clone()).or_default();
+        lane.stir(pipeline_id, &mut self.stirred);
+        &mut lane.counts
     }
 
     /// Takes in a run from the journal, ahead of those that are waiting.
@@ -248,8 +253,29 @@ impl Queue {
         self.lanes.iter().map(|(pipeline_id, lane)| (pipeline_id, lane.counts))
     }
 
+    /// The counts of the pipelines that have had events or runs at any time since the last call.
+    pub fn take_news(&mut self) -> Vec<(Arc<str>, Counts)> {
+        let mut news = Vec::new();
+        self.stirred.retain(|pipeline_id| {
+            let Some(lane) = self.lanes.get_mut(pipeline_id) else { return false };
+            news.push((pipeline_id.clone(), lane.counts));
+            lane.is_stirred = lane.counts.running + lane.counts.waiting > 0;
+            lane.is_stirred
+        });
+        news
+    }
+
+    /// Drops the counts of the pipelines that are gone, unless they have unfinished runs.
+    pub fn forget(&mut self, is_gone: impl Fn(&str) -> bool) {
+        self.lanes.retain(|pipeline_id, Lane { counts, .. }| {
+            counts.running + counts.waiting + counts.parked > 0 || !is_gone(pipeline_id)
+        });
+        self.stirred.retain(|pipeline_id| self.lanes.contains_key(pipeline_id));
+    }
+
     fn enter(&mut self, member: Member, line_up: fn(&mut VecDeque<Uuid>, Uuid)) {
         let lane = self.lanes.entry(member.log.pipeline.id.clone()).or_default();
+        lane.stir(&member.log.pipeline.id, &mut self.stirred);
         if member.phase == Phase::Waiting {
             if lane.waiting.is_empty() {
                 self.turns.push_back(member.log.pipeline.id.clone());
@@ -271,6 +297,14 @@ impl Queue {
             *sum -= part
         });
         Some(member)
+    }
+}
+
+impl Lane {
+    fn stir(&mut self, pipeline_id: &Arc<str>, stirred: &mut Vec<Arc<str>>) {
+        if !std::mem::replace(&mut self.is_stirred, true) {
+            stirred.push(pipeline_id.clone());
+        }
     }
 }
 

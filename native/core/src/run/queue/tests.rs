@@ -50,6 +50,21 @@ fn a_journaled_event_waits_outside_memory() {
     assert_eq!(queue.admit(&log("p", 9000), true, &limits), Ok(false));
 }
 
+#[test]
+fn a_pipeline_is_news_until_its_runs_have_ended_and_only_then_can_be_forgotten() {
+    let (mut queue, run) = (Queue { is_open: true, ..Queue::default() }, log("p", 1));
+    queue.admit(&run, false, &small_limits()).unwrap();
+    for _ in 0..2 {
+        queue.forget(|_| true);
+        assert_eq!(queue.take_news()[0].1.running, 1);
+    }
+    queue.end(run.iid, true);
+    assert_eq!(queue.take_news()[0].1.completed, 1);
+    assert!(queue.take_news().is_empty());
+    queue.forget(|_| true);
+    assert_eq!(queue.counts().count(), 0);
+}
+
 proptest! {
     #![proptest_config(crate::data::seeded())]
 
