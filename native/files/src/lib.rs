@@ -17,8 +17,11 @@ pub fn secret(field: &str, text: &str) -> Result<Vec<u8>, String> {
 pub fn read(field: &str, path: &str) -> Result<Vec<u8>, String> {
     let mut content = Vec::new();
     File::open(expand(path).unwrap_or_else(|| path.into()))
-        .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut content))
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut content))
         .map_err(|error| format!("cannot read the file of `{field}`, {path}: {error}"))?;
+    if content.len() as u64 > MAX_FILE_BYTES {
+        return Err(format!("the file of `{field}`, {path}, is over {} MiB", MAX_FILE_BYTES >> 20));
+    }
     Ok(content)
 }
 

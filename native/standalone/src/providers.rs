@@ -62,13 +62,8 @@ impl Providers {
     /// The provider with its defaults filled in and any `file://` key read.
     pub async fn resolve(&self, name: &str) -> Result<Option<Provider>, HostError> {
         let Some(config) = self.find(name).await? else { return Ok(None) };
-        let api_key = match config.key_file() {
-            None => config.api_key,
-            Some(path) => match tokio::fs::read_to_string(path).await {
-                Ok(text) => text.trim_end().to_owned(),
-                Err(error) => return Err(HostError(format!("cannot read {path}: {error}"))),
-            },
-        };
+        let api_key =
+            if config.has_key_file() { read_key(config.api_key).await? } else { config.api_key };
         let (default_url, anthropic_version) = match config.kind {
             ProviderKind::Anthropic => ("https://api.anthropic.com/v1", Some(ANTHROPIC_VERSION)),
             _ => ("https://api.openai.com/v1", None),
@@ -153,16 +148,22 @@ impl ProviderConfig {
         }
     }
 
-    fn key_file(&self) -> Option<&str> {
-        self.api_key.strip_prefix("file://")
+    fn has_key_file(&self) -> bool {
+        self.api_key.starts_with("file://")
     }
 
     fn masked(mut self) -> Value {
-        if self.key_file().is_none() {
+        if !self.has_key_file() {
             MASK.clone_into(&mut self.api_key);
         }
         json!(self)
     }
+}
+
+async fn read_key(reference: String) -> Result<String, HostError> {
+    let read = tokio::task::spawn_blocking(move || emqx_agent_files::secret("api_key", &reference));
+    let key = read.await.map_err(|error| HostError(error.to_string()))?.map_err(HostError)?;
+    Ok(String::from_utf8_lossy(&key).into_owned())
 }
 
 fn not_found() -> ApiError {

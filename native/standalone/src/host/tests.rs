@@ -123,4 +123,7 @@ async fn a_provider_key_is_masked_kept_or_read_from_its_file() {
     std::fs::write(&file, "from a file\n").unwrap();
     host.providers.update(provider(&format!("file://{}", file.display()))).await.unwrap();
     assert_eq!(key().await, "from a file");
+
+    std::fs::write(&file, vec![b'k'; 5 << 20]).unwrap();
+    assert!(host.provider("p").await.is_err_and(|error| error.0.contains("over 4 MiB")));
 }
