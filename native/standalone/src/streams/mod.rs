@@ -5,6 +5,7 @@ mod definition;
 mod records;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use bytes::Bytes;
@@ -15,7 +16,7 @@ use emqx_agent_core::topic::FilterIndex;
 use emqx_agent_variform::Expression;
 use fjall::Readable;
 use serde_json::{Map, Value};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify};
 
 pub use definition::{Config, Stream};
 
@@ -23,12 +24,15 @@ use crate::error::{ApiError, typed};
 use crate::store::{self, Area, Store, Transaction, View};
 
 const CONFIG_KEY: &str = "streams";
+const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
 pub struct Streams {
     store: Store,
     recorders: ArcSwap<Recorders>,
     /// Held while `recorders` is rebuilt, so that an older list never replaces a newer one.
     rebuilding: Mutex<()>,
+    /// Tells [`expire`] that there may be records again.
+    written: Arc<Notify>,
 }
 
 #[derive(Default)]
@@ -45,8 +49,9 @@ pub struct Recorder {
 
 impl Streams {
     pub async fn open(store: Store) -> Result<Self, HostError> {
-        tokio::spawn(expire(store.clone()));
-        let streams = Self { store, recorders: ArcSwap::default(), rebuilding: Mutex::default() };
+        let (recorders, rebuilding, written) = Default::default();
+        let streams = Self { store, recorders, rebuilding, written };
+        tokio::spawn(expire(streams.store.clone(), streams.written.clone()));
         streams.rebuild_recorders().await?;
         Ok(streams)
     }
@@ -147,7 +152,9 @@ impl Streams {
 
     pub async fn write(&self, name: &str, key: &str, payload: Bytes) -> Result<(), StreamError> {
         let key = key.to_owned();
-        self.edit(name, move |into, stream| records::insert(into, stream, &key, &payload)).await
+        self.edit(name, move |into, stream| records::insert(into, stream, &key, &payload)).await?;
+        self.written.notify_one();
+        Ok(())
     }
 
     pub async fn read(
@@ -210,24 +217,29 @@ impl From<StreamError> for ApiError {
 }
 
 /// Deletes the records of regular streams once they are older than the retention period.
-async fn expire(store: Store) {
+async fn expire(store: Store, written: Arc<Notify>) {
     loop {
-        let sweep = store.write(|transaction| {
-            let config = config(transaction)?;
-            let retention = config.regular_stream_retention_period.length.as_micros();
-            let before = records::now_us().saturating_sub(retention.try_into().unwrap_or(i64::MAX));
-            for stream in all(transaction, "")?.collect::<Result<Vec<_>, _>>()? {
-                if !stream.is_lastvalue {
-                    records::delete(transaction, &stream, None, before)?;
-                }
-            }
-            Ok::<_, HostError>(())
-        });
-        if let Err(error) = sweep.await {
-            log::warn!("streams_not_expired cause={:?}", error.0);
+        match store.write(sweep).await {
+            Ok(true) => {}
+            Ok(false) => written.notified().await,
+            Err(error) => log::warn!("streams_not_expired cause={:?}", error.0),
         }
-        tokio::time::sleep(std::time::Duration::from_secs(3600)).await;
+        tokio::time::sleep(SWEEP_INTERVAL).await;
     }
+}
+
+/// Returns whether records are left that will expire.
+fn sweep(transaction: &mut Transaction) -> Result<bool, HostError> {
+    let retention = config(transaction)?.regular_stream_retention_period.length.as_micros();
+    let before = records::now_us().saturating_sub(retention.try_into().unwrap_or(i64::MAX));
+    let mut has_more = false;
+    for stream in all(transaction, "")?.collect::<Result<Vec<_>, _>>()? {
+        if !stream.is_lastvalue {
+            records::delete(transaction, &stream, None, before)?;
+            has_more |= records::exist(transaction, &stream)?;
+        }
+    }
+    Ok(has_more)
 }
 
 fn config(view: &View<impl Readable>) -> Result<Config, HostError> {

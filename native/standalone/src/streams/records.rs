@@ -86,6 +86,10 @@ pub fn delete(
     Ok(())
 }
 
+pub fn exist(transaction: &Transaction, stream: &Stream) -> Result<bool, HostError> {
+    Ok(transaction.scan(Area::StreamRecords, &prefix(stream, None), b"")?.next().is_some())
+}
+
 fn prefix(stream: &Stream, key: Option<&str>) -> Vec<u8> {
     let mut prefix = format!("{}/", stream.name).into_bytes();
     if let Some(key) = key {
