@@ -100,7 +100,13 @@ def test_an_inactive_pipeline_keeps_its_events_until_it_is_deleted(agent):
         edit(agent, pipeline, active=False, flow=None)
 
     agent.api.delete(deleted.path)
-    await_counts(agent.api, deleted.id, dropped=1, started=0)
+    eventually(lambda: deleted.id not in agent.api.get("/status")["pipelines"], "its counts to go")
+
+    def is_logged():
+        lines = agent.broker.log.splitlines()
+        return any("waiting_event_dropped" in line and deleted.id in line for line in lines)
+
+    eventually(is_logged, "the dropped event to be logged")
     await_counts(agent.api, kept.id, held=1, started=0)
     edit(agent, kept, flow=None)
 
