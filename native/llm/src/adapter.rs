@@ -4,7 +4,7 @@ use reqwest::RequestBuilder;
 
 use crate::corrections::Quirks;
 use crate::draft::Draft;
-use crate::loose::Object;
+use crate::loose::{Json, Object};
 use crate::transcript::Turn;
 use crate::{Failure, Provider, Request, ToolCall, http};
 
@@ -32,6 +32,12 @@ pub trait Adapter: Default + Send {
         source: Source,
         draft: &mut Draft,
     ) -> Result<(), Failure>;
+
+    /// The event's string of text, if after one such event a further one would only add its text
+    /// to the draft.
+    fn mere_text<'a>(_event: &Self::Event<'a>) -> Option<Json<'a>> {
+        None
+    }
 
     /// The calls as the provider gave them, and the parts of the echo.
     fn finish(self) -> (Vec<ToolCall>, Option<String>);

@@ -128,7 +128,7 @@ macro_rules! objects {
 
         impl<'a> $crate::loose::Object<'a> for $name<'a> {
             fn read_field<A: serde::de::MapAccess<'a>>(&mut self, key: &str, entries: &mut A) -> Result<(), A::Error> {
-                $(if key == stringify!($field).strip_prefix("r#").unwrap_or(stringify!($field)) {
+                $(if key == const { $crate::loose::key_of(stringify!($field)) } {
                     return entries.next_value().map(|value| self.$field = value);
                 })*
                 entries.next_value::<serde::de::IgnoredAny>().map(drop)
@@ -143,6 +143,10 @@ macro_rules! objects {
     )*};
 }
 pub(crate) use objects;
+
+pub const fn key_of(field: &str) -> &str {
+    if let [b'r', b'#', ..] = field.as_bytes() { field.split_at(2).1 } else { field }
+}
 
 pub struct ObjectVisitor<T>(pub PhantomData<T>);
 

@@ -5,10 +5,12 @@ use std::num::NonZeroUsize;
 
 use sse_core::{SseDecoder, SseEvent};
 
+use self::mould::Mould;
 use crate::adapter::{Adapter, Source};
 use crate::draft::Draft;
 use crate::{Failure, Provider, Reply, Request, classify, limits};
 
+mod mould;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +19,7 @@ pub struct Reader<'a, A> {
     pub draft: Draft<'a>,
     framing: Framing,
     error_line: ErrorLine,
+    mould: Option<Mould>,
     received_bytes: usize,
     /// The start of the body, until an event shows that it is not some error page.
     opening: Option<Vec<u8>>,
@@ -70,6 +73,7 @@ impl<'a, A: Adapter> Reader<'a, A> {
             draft,
             framing: Framing::Undecided,
             error_line: ErrorLine::default(),
+            mould: None,
             received_bytes: 0,
             opening: Some(Vec::new()),
         }
@@ -165,9 +169,15 @@ impl<'a, A: Adapter> Reader<'a, A> {
             }
             return Ok(());
         }
+        if let Some(text) = self.mould.as_ref().and_then(|mould| mould.text_in(data)) {
+            return self.draft.add_text(text);
+        }
         let error = match serde_json::from_str(data) {
             Ok(event) => {
                 self.opening = None;
+                if let Some(text) = A::mere_text(&event) {
+                    self.mould.get_or_insert_default().take_from(data, text.source());
+                }
                 return self.adapter.read(event, source, &mut self.draft);
             }
             Err(error) => error,

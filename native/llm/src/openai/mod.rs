@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use crate::adapter::{Adapter, Source};
 use crate::corrections::Quirks;
 use crate::draft::Draft;
+use crate::loose::Json;
 use crate::transcript::Turn;
 use crate::{Failure, Request, ToolCall};
 
@@ -58,6 +59,10 @@ impl Adapter for Chat {
         draft: &mut Draft,
     ) -> Result<(), Failure> {
         self.read_chunk(&chunk, source, draft)
+    }
+
+    fn mere_text<'a>(chunk: &Self::Event<'a>) -> Option<Json<'a>> {
+        chunk.mere_text()
     }
 
     fn finish(self) -> (Vec<ToolCall>, Option<String>) {

@@ -28,6 +28,27 @@ objects! {
     struct Part { r#type: Json, text: Json, refusal: Json }
 }
 
+impl<'a> Chunk<'a> {
+    pub(super) fn mere_text(&self) -> Option<Json<'a>> {
+        let Choice { delta, message, .. } = &self.choices;
+        let Delta {
+            content,
+            refusal,
+            tool_calls,
+            function_call,
+            reasoning_content,
+            reasoning,
+            reasoning_details,
+            extra_content,
+        } = *delta;
+        let words = [refusal, reasoning_content, reasoning, reasoning_details, *message];
+        let calls = [tool_calls, function_call, extra_content];
+        let usage = [self.usage, self.choices.usage, self.x_groq.usage];
+        let has_more = words.iter().chain(&calls).chain(&usage).any(|field| field.is_filled());
+        (content.is_string() && content.is_filled() && !has_more).then_some(content)
+    }
+}
+
 impl Chat {
     pub(super) fn read_chunk(
         &mut self,

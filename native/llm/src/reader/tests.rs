@@ -303,3 +303,21 @@ fn an_error_line_fails_the_reply_wherever_the_body_is_split() {
     let body = format!("{said}errors: 0\n\ndata: [DONE]\n\n");
     assert_eq!(read(ProviderKind::Openai, body.as_bytes().chunks(1)).unwrap().text, "error: none");
 }
+
+#[test]
+fn a_chunk_that_resembles_the_last_keeps_all_that_it_says() {
+    let chunk = |delta: Value| json!({"choices": [{"delta": delta}]});
+    let call = json!([{"index": 0, "id": "c1", "function": {"name": "f", "arguments": "{}"}}]);
+    let events = [
+        chunk(json!({"content": "a"})),
+        chunk(json!({"content": "b"})),
+        chunk(json!({"content": "\"c\"\n"})),
+        chunk(json!({"content": "d", "reasoning": "r"})),
+        chunk(json!({"content": "e", "reasoning": "r"})),
+        chunk(json!({"content": "f", "tool_calls": call, "role": "assistant"})),
+        json!({"choices": [{"finish_reason": "tool_calls"}]}),
+    ];
+    let reply = read(ProviderKind::Openai, [&stream(&events, "\n")[..]]).unwrap();
+    assert_eq!((&*reply.text, reply.calls.len()), ("ab\"c\"\ndef", 1));
+    assert_eq!(reply.echo.unwrap().parts, r#"{"reasoning":"rr"}"#);
+}
