@@ -11,8 +11,20 @@ use serde_json::{Value, json};
 /// Replaces each string that is wholly an image's data URI by `Image <id>`, and returns the images.
 pub fn discover(value: &mut Value) -> Vec<Image> {
     let mut images = Vec::new();
-    discover_at(value, &mut String::new(), &mut images);
+    if may_hold_image(value) {
+        discover_at(value, &mut String::new(), &mut images);
+    }
     images
+}
+
+/// Far cheaper than naming each place.
+fn may_hold_image(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(may_hold_image),
+        Value::Object(fields) => fields.values().any(may_hold_image),
+        Value::String(text) => text.starts_with("data:"),
+        _ => false,
+    }
 }
 
 fn discover_at(value: &mut Value, place: &mut String, images: &mut Vec<Image>) {

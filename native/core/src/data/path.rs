@@ -7,6 +7,11 @@ const MAX_STEPS: usize = 64;
 /// The named values that a path can start from.
 pub trait Scope: Sync {
     fn get(&self, name: &str) -> Option<&Value>;
+
+    /// A field of a named value, if the scope has it at hand more cheaply than the whole.
+    fn shortcut(&self, _name: &str, _field: &str) -> Option<&Value> {
+        None
+    }
 }
 
 impl Scope for Map<String, Value> {
@@ -67,9 +72,13 @@ impl Path {
             (Value::Array(items), step) => items.get(step.position(items.len())?),
             _ => None,
         };
-        scope
-            .get(&self.name)
-            .and_then(|start| self.steps.iter().try_fold(start, descend))
+        let shortcut = match &self.steps[..] {
+            [Step::Key(field), rest @ ..] => scope.shortcut(&self.name, field).zip(Some(rest)),
+            _ => None,
+        };
+        shortcut
+            .or_else(|| scope.get(&self.name).zip(Some(&self.steps[..])))
+            .and_then(|(start, steps)| steps.iter().try_fold(start, descend))
             .unwrap_or(&Value::Null)
     }
 

@@ -27,7 +27,7 @@ mod site;
 pub mod watch;
 
 pub use chains::Chains;
-pub use context::Context;
+pub use context::{Context, Stored};
 pub use control::MAX_WAIT;
 pub use history::History;
 pub use inquiry::Inquiry;

@@ -12,7 +12,7 @@ use super::{Action, Brief, Next, Performed, Start, Work, compile_result_path};
 use crate::data::{Path, Template};
 use crate::definition::{Config, Fields, Invalid};
 use crate::fault::Fault;
-use crate::run::Site;
+use crate::run::{Site, Stored};
 use crate::tool::Output;
 
 /// Calls one tool.
@@ -72,8 +72,8 @@ impl Action for Compiled {
         self.result_path.as_ref()
     }
 
-    fn stored(&self, output: &Output) -> Value {
-        output.to_json()
+    fn stored(&self, output: &Arc<Output>) -> Stored {
+        Stored::Response(output.clone())
     }
 
     fn default_timeout_ms(&self) -> Option<NonZeroU64> {

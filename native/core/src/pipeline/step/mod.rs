@@ -25,8 +25,9 @@ use super::Pipeline;
 use crate::data::{Cel, Path};
 use crate::definition::{self, Document, Invalid, Variant, parse_variant, variant_schemas};
 use crate::fault::Fault;
+use crate::hearing::Initials;
 use crate::model::Target;
-use crate::run::{Context, Site};
+use crate::run::{Context, Site, Stored};
 use crate::session::Usage;
 use crate::tool::{Outcome, Output};
 
@@ -107,8 +108,8 @@ pub trait Action: Send + Sync {
     }
 
     /// What is stored for the output of its [`Work`].
-    fn stored(&self, output: &Output) -> Value {
-        output.result.clone()
+    fn stored(&self, output: &Arc<Output>) -> Stored {
+        Stored::Value(output.result.clone())
     }
 
     fn default_timeout_ms(&self) -> Option<NonZeroU64> {
@@ -123,6 +124,11 @@ pub trait Action: Send + Sync {
     /// Whether it takes a turn in a conversation that other runs share.
     fn converses(&self) -> bool {
         false
+    }
+
+    /// Of the topics on which it can wait for a message.
+    fn awaits(&self) -> Initials {
+        Initials::default()
     }
 
     /// The tools that it names, each with the field that does.

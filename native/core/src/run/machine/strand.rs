@@ -12,7 +12,7 @@ use crate::fault::{Code, Fault};
 use crate::metrics::Steps;
 use crate::pipeline::step::{Branches, Next, OnError, Start};
 use crate::pipeline::{Block, Pipeline, Step};
-use crate::run::context::{Context, Layer};
+use crate::run::context::{Context, Layer, Stored};
 use crate::run::record::Address;
 use crate::tool::Outcome;
 
@@ -50,7 +50,7 @@ pub struct Turn<'a> {
 
 /// How a step or a strand ended well.
 pub enum Exit {
-    Done(Option<Value>),
+    Done(Option<Stored>),
     Break,
 }
 
@@ -149,7 +149,7 @@ impl Strand {
             Err(fault) => return Some(Err(failure(step, fault))),
         };
         match next {
-            Next::Done(result) => return Some(Ok(Exit::Done(result))),
+            Next::Done(result) => return Some(Ok(Exit::Done(result.map(Stored::Value)))),
             Next::Break => return Some(Ok(Exit::Break)),
             Next::Perform(work) => {
                 turn.effects.push(Effect::Perform {
@@ -207,7 +207,7 @@ impl Strand {
                     self.wait(step, backoff_ms, State::BackingOff, turn);
                     return Err(None);
                 }
-                Some(failure.fault.to_json())
+                Some(Stored::Value(failure.fault.to_json()))
             }
         };
         if let Some((path, result)) = step.action.result_path().zip(result)
@@ -313,7 +313,7 @@ impl Group {
         }
         let written = self.written.take().map(Value::Array);
         written.iter().for_each(|written| turn.context.forget(written));
-        Some(Ok(if self.broke { Exit::Break } else { Exit::Done(written) }))
+        Some(Ok(if self.broke { Exit::Break } else { Exit::Done(written.map(Stored::Value)) }))
     }
 
     fn is_unfinished(&self) -> bool {

@@ -9,6 +9,7 @@ use crate::data;
 use crate::fault::{Code, Fault};
 use crate::pipeline::Step;
 use crate::pipeline::step::{Brief, Next};
+use crate::run::context::Stored;
 use crate::run::history::Status;
 use crate::run::record::{Address, Logged, Record};
 
@@ -90,8 +91,8 @@ impl Trail {
         }
     }
 
-    pub(super) fn completed(&mut self, address: &Address, result: Option<&Value>, now: Millis) {
-        let output = self.afford(result.cloned().unwrap_or_default());
+    pub(super) fn completed(&mut self, address: &Address, result: Option<&Stored>, now: Millis) {
+        let output = self.afford(result.map(Stored::to_json).unwrap_or_default());
         if let Some(step) = self.footprint(address) {
             (step.status, step.output, step.ended_at) = (Status::Completed, output, Some(now));
         }
