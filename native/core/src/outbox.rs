@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use futures_util::future::OptionFuture;
 use serde::Serialize;
 use tokio::sync::{Semaphore, oneshot};
 
@@ -80,12 +81,25 @@ impl Outbox {
     }
 
     /// Publishes a message, and waits until the broker has it.
-    pub async fn publish(&self, publication: Publication) -> Result<(), Fault> {
+    pub fn publish(&self, publication: Publication) -> impl Future<Output = Result<(), Fault>> {
         let (waiter, confirmed) = oneshot::channel();
-        self.send(publication, Some(waiter)).await;
-        match confirmed.await {
-            Ok(outcome) => outcome.map_err(|error| Code::PublishRefused.because(error.0)),
-            Err(_) => Err(Code::OutcomeUnknown.because("the broker did not confirm the message")),
+        // There is nearly always credit, and then the future need not hold the message.
+        let sending = match self.credit.clone().try_acquire_many_owned(cost(&publication)) {
+            Ok(credit) => {
+                self.host
+                    .publish(publication, Confirmation { waiter: Some(waiter), _credit: credit });
+                None
+            }
+            Err(_) => Some(Box::pin(self.send(publication, Some(waiter)))),
+        };
+        async move {
+            OptionFuture::from(sending).await;
+            match confirmed.await {
+                Ok(outcome) => outcome.map_err(|error| Code::PublishRefused.because(error.0)),
+                Err(_) => {
+                    Err(Code::OutcomeUnknown.because("the broker did not confirm the message"))
+                }
+            }
         }
     }
 
@@ -111,9 +125,12 @@ impl Outbox {
         publication: Publication,
         waiter: Option<oneshot::Sender<Result<(), HostError>>>,
     ) {
-        let cost = (1 + publication.payload.len() / 1024).min(CREDIT_KIB as usize) as u32;
-        if let Ok(credit) = self.credit.clone().acquire_many_owned(cost).await {
+        if let Ok(credit) = self.credit.clone().acquire_many_owned(cost(&publication)).await {
             self.host.publish(publication, Confirmation { waiter, _credit: credit });
         }
     }
+}
+
+fn cost(publication: &Publication) -> u32 {
+    (1 + publication.payload.len() / 1024).min(CREDIT_KIB as usize) as u32
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::future::{AbortHandle, Abortable, Either};
+use futures_util::future::{AbortHandle, Abortable, Fuse};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
@@ -120,7 +120,8 @@ impl Driver<'_> {
 
     /// Returns `None` when the run has ended.
     async fn work(self, run: &mut Run, mut is_replaying: bool) -> Option<Exit> {
-        let mut tasks = FuturesUnordered::new();
+        // Most runs have only steps that follow each other, and need no set of tasks.
+        let (mut outermost, mut nested) = (pin!(Fuse::terminated()), None::<FuturesUnordered<_>>);
         let mut cancellable: HashMap<Address, AbortHandle> = HashMap::new();
         let (mut records_seen, mut may_park) = (0, true);
         loop {
@@ -132,17 +133,14 @@ impl Driver<'_> {
                             .extract_if(|open, _| address.encloses(open))
                             .for_each(|(_, task)| task.abort());
                     }
+                    _ if !effect.can_be_cancelled() => {
+                        outermost.set(self.log.as_work(self.perform(effect)).fuse());
+                    }
                     Effect::Perform { ref address, .. } | Effect::SetTimer { ref address, .. } => {
-                        let registration = effect.can_be_cancelled().then(|| {
-                            let (handle, registration) = AbortHandle::new_pair();
-                            cancellable.insert(address.clone(), handle);
-                            registration
-                        });
+                        let (handle, registration) = AbortHandle::new_pair();
+                        cancellable.insert(address.clone(), handle);
                         let task = self.log.as_work(self.perform(effect));
-                        tasks.push(match registration {
-                            Some(registration) => Either::Left(Abortable::new(task, registration)),
-                            None => Either::Right(task.map(Ok)),
-                        });
+                        nested.get_or_insert_default().push(Abortable::new(task, registration));
                     }
                 }
             }
@@ -154,13 +152,18 @@ impl Driver<'_> {
                 return None;
             }
             let mut attention = pin!(self.log.attention.notified());
-            let event = poll_fn(|waker| match tasks.poll_next_unpin(waker) {
-                Poll::Ready(Some(record)) => Poll::Ready(Event::Finished(record.ok())),
-                _ if attention.as_mut().poll(waker).is_ready() => Poll::Ready(Event::Attention),
-                _ => self
-                    .long_wait()
-                    .filter(|_| may_park)
-                    .map_or(Poll::Pending, |until| Poll::Ready(Event::Idle { until })),
+            let event = poll_fn(|waker| {
+                if let Poll::Ready(record) = outermost.as_mut().poll(waker) {
+                    return Poll::Ready(Event::Finished(Some(record)));
+                }
+                match nested.as_mut().map(|tasks| tasks.poll_next_unpin(waker)) {
+                    Some(Poll::Ready(Some(record))) => Poll::Ready(Event::Finished(record.ok())),
+                    _ if attention.as_mut().poll(waker).is_ready() => Poll::Ready(Event::Attention),
+                    _ => self
+                        .long_wait()
+                        .filter(|_| may_park)
+                        .map_or(Poll::Pending, |until| Poll::Ready(Event::Idle { until })),
+                }
             });
             match event.await {
                 Event::Finished(None) => {}

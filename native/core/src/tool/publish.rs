@@ -56,12 +56,11 @@ impl Tool for Publisher {
     }
 
     async fn call(&self, call: &Call<'_>, args: Value) -> Result<Output, Fault> {
-        let publication = outgoing::publication(&self.prefix, call, args)?;
-        let result = Value::from_iter([
-            ("published", true.into()),
-            ("topic", Value::from(&*publication.topic)),
-        ]);
-        call.engine.outbox.publish(publication).await?;
-        Ok(result.into())
+        let (topic, confirmed) = {
+            let publication = outgoing::publication(&self.prefix, call, args)?;
+            (publication.topic.clone(), call.engine.outbox.publish(publication))
+        };
+        confirmed.await?;
+        Ok(Value::from_iter([("published", true.into()), ("topic", Value::from(topic))]).into())
     }
 }
