@@ -11,9 +11,10 @@ use uuid::Uuid;
 
 use super::clerk::Clerk;
 use super::lane::{Lane, Load};
-use super::matching::Reading;
+use super::matching;
 use super::outcome::Outcome;
 use super::post::{self, Content, Dispatch, Letter};
+use super::reading::Reading;
 use super::rules::{self, Key};
 use super::store::{KeyId, Place, Store};
 use super::{Input, Offer, lineage};
@@ -172,8 +173,8 @@ impl Keeper {
             }
             tick.inspect(|tick| self.store.put(&last_tick, tick));
             // A bug that a payload sets off must not end the journal's thread.
-            let sift = || catch_unwind(AssertUnwindSafe(|| reading.sift(engine, &pipeline)));
-            let Some(letter) = letter.or_else(|| sift().ok()?) else { continue };
+            let sift = AssertUnwindSafe(|| matching::sift(engine, &pipeline, &message, &reading));
+            let Some(letter) = letter.or_else(|| catch_unwind(sift).ok()?) else { continue };
             self.open_lane(lineage(&pipeline), &pipeline.id);
             if let Some(cause) = self.obstacle(engine, &letter) {
                 self.outcome.refused.push((pipeline.id.clone(), message.clone(), cause));

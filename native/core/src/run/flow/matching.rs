@@ -1,31 +1,24 @@
 //! Which pipelines a message is for. This runs on a scheduler of the broker.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
-
-use serde_json::Value;
 
 use super::event::Event;
 use super::post::Letter;
+use super::reading::{Judgement, Reading};
 use super::rules::Input;
 use super::store::KeyId;
 use super::tally::Fate;
 use super::{Offer, lineage};
 use crate::catalog::Entry;
-use crate::data::{self, CelError, Scope};
 use crate::engine::Engine;
 use crate::fault::excerpt;
 use crate::host::{Message, Standing};
-use crate::pipeline::{Pipeline, Variables, Watch};
-use crate::run::context::describe;
+use crate::pipeline::{Pipeline, Variables};
 use crate::{Receipt, Verdict, access};
 
-/// What a scheduler may read, and the most passes over it that its expressions may make. Together
-/// they keep it well under a millisecond.
-const MAX_SHORT_BYTES: u64 = 4096;
-const MAX_SHORT_WORK: u64 = 16 * MAX_SHORT_BYTES;
-/// What a pass costs besides the topic and the payload.
-const PASS_BYTES: u64 = 64;
+/// Starting more runs than this could hold a scheduler for a millisecond.
+const MAX_SHORT_PIPELINES: u32 = 100;
 
 /// How long the calling thread may be held.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,19 +28,16 @@ pub enum Time {
     Ample,
 }
 
-/// If the message is costly to read, the pipeline that has the most part in that.
+/// If the message is costly to read or to hand out, the pipeline that has the most part in that.
 pub fn costliest(engine: &Engine, message: &Message) -> Option<Arc<Entry<Pipeline>>> {
-    let (catalog, mut passes, mut costliest) = (engine.definitions.current(), 0, None);
+    let (catalog, mut costliest) = (engine.definitions.current(), None);
+    let (mut pipelines, mut passes) = (0, 0);
     catalog.triggers.for_each_match(&message.topic, |pipeline| {
-        passes += u64::from(pipeline.passes);
+        (pipelines, passes) = (pipelines + 1, passes + u64::from(pipeline.passes));
         costliest = std::cmp::max_by_key(costliest, Some(pipeline), |it| it.map(|it| it.passes));
     });
-    costliest.filter(|_| is_costly(message.topic.len() + message.payload.len(), passes)).cloned()
-}
-
-pub(super) fn is_costly(bytes: usize, passes: u64) -> bool {
-    let bytes = bytes as u64;
-    passes > 0 && (bytes > MAX_SHORT_BYTES || passes * (bytes + PASS_BYTES) > MAX_SHORT_WORK)
+    let is_costly = pipelines > MAX_SHORT_PIPELINES || Reading::new(message).is_costly(passes);
+    costliest.filter(|_| is_costly).cloned()
 }
 
 /// Starts a run of each pipeline that the message triggers, or hands it to the pipeline's rules.
@@ -68,23 +58,22 @@ pub fn accept(
         was_heard = true;
         let has_rules = !pipeline.flow.rules.are_none();
         // Nobody reads a payload that is too large, since it is refused.
-        let letter =
-            if is_costly(message.topic.len() + message.payload.len(), pipeline.passes.into())
-                && (time == Time::Short
-                    || message.payload.len() as u64 > engine.settings().limits.max_payload_bytes)
-            {
-                None
-            } else {
-                match reading.sift(engine, pipeline) {
-                    Some(Letter { input: Input::Event(event), .. }) if !has_rules => {
-                        let log = runs.submit(engine, pipeline, event.seed);
-                        was_refused |= log.is_none();
-                        return logs.extend(log);
-                    }
-                    None => return,
-                    letter => letter,
+        let letter = if reading.is_costly(pipeline.passes.into())
+            && (time == Time::Short
+                || message.payload.len() as u64 > engine.settings().limits.max_payload_bytes)
+        {
+            None
+        } else {
+            match sift(engine, pipeline, &message, &reading) {
+                Some(Letter { input: Input::Event(event), .. }) if !has_rules => {
+                    let log = runs.submit(engine, pipeline, event.seed);
+                    was_refused |= log.is_none();
+                    return logs.extend(log);
                 }
-            };
+                None => return,
+                letter => letter,
+            }
+        };
         match runs.obstacle(&message, true, &engine.settings().limits) {
             Some(cause) => {
                 runs.refuse(engine, &pipeline.id, &message, cause);
@@ -142,80 +131,49 @@ pub(super) fn count(engine: &Engine, pipeline: &Pipeline, fate: Fate) {
     fate.count(engine.runs.queue.lock().counts_mut(&pipeline.id));
 }
 
-/// A message as expressions see it. Each part is made at most once, when it is first read.
-pub(super) struct Reading<'a> {
-    message: &'a Arc<Message>,
-    event: OnceLock<Option<Value>>,
-    description: OnceLock<Value>,
-}
+/// What the message means to the pipeline's rules. If it is no event for them, it is counted.
+pub(super) fn sift(
+    engine: &Engine,
+    pipeline: &Entry<Pipeline>,
+    message: &Arc<Message>,
+    reading: &Reading,
+) -> Option<Letter> {
+    let reject = |fate| {
+        count(engine, pipeline, fate);
+        None
+    };
+    let reject_as_invalid = |reason: String| {
+        engine.reporter.warn("event_not_understood", || {
+            let topic = excerpt(&message.topic, 200);
+            vec![("pipeline_id", pipeline.id.to_string()), ("topic", topic), ("reason", reason)]
+        });
+        reject(Fate::Invalid)
+    };
+    let scope = reading.scope(pipeline);
+    let holds = match scope.judge() {
+        Judgement::Holds => true,
+        Judgement::Clears => false,
+        Judgement::Rejects(fate) => return reject(fate),
+        Judgement::Fails(error) => return reject_as_invalid(format!("trigger.when: {error}")),
+    };
 
-struct ReadingFor<'a> {
-    reading: &'a Reading<'a>,
-    pipeline: &'a Pipeline,
-    params: OnceLock<Option<Value>>,
-}
-
-impl<'a> Reading<'a> {
-    pub fn new(message: &'a Arc<Message>) -> Self {
-        Self { message, event: OnceLock::new(), description: OnceLock::new() }
-    }
-
-    /// What the message means to the pipeline's rules. If it is no event for them, it is counted.
-    pub fn sift(&self, engine: &Engine, pipeline: &Entry<Pipeline>) -> Option<Letter> {
-        let scope = ReadingFor { reading: self, pipeline, params: OnceLock::new() };
-        let reject = |fate| {
-            count(engine, pipeline, fate);
-            None
-        };
-        let reject_as_invalid = |reason: String| {
-            engine.reporter.warn("event_not_understood", || {
-                let topic = excerpt(&self.message.topic, 200);
-                vec![("pipeline_id", pipeline.id.to_string()), ("topic", topic), ("reason", reason)]
-            });
-            reject(Fate::Invalid)
-        };
-        let holds = match pipeline.trigger.when.as_ref().map_or(Ok(true), |it| it.holds(&scope)) {
-            Ok(holds) => holds,
-            Err(CelError::Missing) => return reject(Fate::MissingField),
-            Err(error) => return reject_as_invalid(format!("trigger.when: {error}")),
-        };
-        let rules = &pipeline.flow.rules;
-        if !holds && !matches!(rules.watch, Some(Watch::Holds(_))) {
-            return reject(Fate::Filtered);
-        }
-
-        let (message, lineage) = (self.message, lineage(pipeline));
-        let key = match &pipeline.flow.key {
-            _ if rules.are_none() => KeyId::none(lineage),
-            None => KeyId::new(lineage, message.topic.as_bytes()),
-            Some(key) => {
-                let variables =
-                    Variables { pipeline_id: &pipeline.id, step_id: None, message, scope: &scope };
-                match key.render(&variables) {
-                    Ok(key) => KeyId::new(lineage, &key),
-                    Err(fault) => return reject_as_invalid(fault.reason),
-                }
+    let lineage = lineage(pipeline);
+    let key = match &pipeline.flow.key {
+        _ if pipeline.flow.rules.are_none() => KeyId::none(lineage),
+        None => KeyId::new(lineage, message.topic.as_bytes()),
+        Some(key) => {
+            let variables =
+                Variables { pipeline_id: &pipeline.id, step_id: None, message, scope: &scope };
+            match key.render(&variables) {
+                Ok(key) => KeyId::new(lineage, &key),
+                Err(fault) => return reject_as_invalid(fault.reason),
             }
-        };
-        if !holds {
-            count(engine, pipeline, Fate::Filtered);
-            return Some(Letter { key, input: Input::Clear });
         }
-        let event = Event::new(message.clone(), pipeline.trigger.extra(&message.topic));
-        Some(Letter { key, input: Input::Event(event) })
+    };
+    if !holds {
+        count(engine, pipeline, Fate::Filtered);
+        return Some(Letter { key, input: Input::Clear });
     }
-}
-
-impl Scope for ReadingFor<'_> {
-    fn get(&self, name: &str) -> Option<&Value> {
-        let Reading { message, event, description } = self.reading;
-        match name {
-            "event" => event.get_or_init(|| data::from_payload(&message.payload).ok()).as_ref(),
-            "message" => Some(description.get_or_init(|| describe(message))),
-            "params" => {
-                self.params.get_or_init(|| self.pipeline.trigger.params(&message.topic)).as_ref()
-            }
-            _ => None,
-        }
-    }
+    let event = Event::new(message.clone(), pipeline.trigger.extra(&message.topic));
+    Some(Letter { key, input: Input::Event(event) })
 }

@@ -14,6 +14,7 @@ mod lane;
 mod matching;
 mod outcome;
 mod post;
+mod reading;
 mod rules;
 mod screen;
 mod store;
