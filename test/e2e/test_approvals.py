@@ -47,6 +47,17 @@ def test_a_step_waits_until_it_is_approved_once(agent, valve):
     assert kept["decided_by"] == decision["decided_by"] != ""
 
 
+def test_the_list_masks_a_secret_that_the_call_still_gets(agent, valve):
+    args = {"topic": "7", "payload": {"password": "open sesame"}}
+    agent.pipeline(call_tool(valve, args)).trigger({})
+
+    request = approval_for(agent.api, valve.ref)
+    assert request["args"] == {"topic": "7", "payload": {"password": "******"}}
+    decide(agent, request)
+
+    assert valve.messages.next().json == args["payload"]
+
+
 def test_a_device_cannot_read_the_requests(agent):
     with pytest.raises(RefusedError):
         agent.device().subscribe("$pipe/approvals/+")

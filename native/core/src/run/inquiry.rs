@@ -104,7 +104,9 @@ impl Inquiry {
                 runs.retry_all(engine, filter, by.into(), pause).await?.into()
             }
             Self::Approvals { pipeline_id, after, limit } => {
-                engine.approvals.list(pipeline_id.as_deref(), &after, limit).into()
+                let mut page = engine.approvals.list(pipeline_id.as_deref(), &after, limit).into();
+                Mask::new(engine).apply(&mut page);
+                page
             }
             Self::Decide { iid, id, decision } => decide(engine, iid, id, decision).await?,
         })
