@@ -100,6 +100,15 @@ def test_tools_follow_the_devices_announcements(model, lamp):
     assert prompt_of(talker, model).tools == {}
 
 
+def test_a_devices_tools_fill_the_room_that_the_agents_own_leave(agent, model):
+    own = [agent.tool("message__publish", topic_prefix="out/").ref for _ in range(126)]
+    talker = Talker(agent.device(), host_agent(agent, model, mcp=True, tools=own))
+    McpServer(talker.client, "lamp", *({"name": name} for name in "abc")).announce()
+
+    offered = list(prompt_of(talker, model).tools)
+    assert (len(offered), offered[-2:]) == (128, ["a", "b"])
+
+
 def test_a_call_fails_when_its_device_goes_offline(model, lamp):
     _, talker, server = lamp
     server.is_stuck = True

@@ -26,8 +26,9 @@ pub const RPC: &str = "$mcp-rpc";
 /// The start of our own MCP client ids. Short, since some devices cut topics at 127 bytes.
 pub const LINK_PREFIX: &str = "emqx_agent-";
 
-/// Providers take 128 functions.
 const MAX_TOOLS: usize = 96;
+/// What providers take, the agent's own tools included.
+const MAX_FUNCTIONS: usize = 128;
 const MAX_TOPIC_BYTES: usize = 1024;
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
@@ -99,11 +100,13 @@ pub async fn tools(party: &Party, devices: &[Device]) -> Vec<(Arc<str>, Arc<Entr
         remote::ask_or_warn(party, &device.id, Query::Tools(selection))
     });
     let answers = join_all(asked.collect::<Vec<_>>()).await;
+    let room = MAX_TOOLS.min(MAX_FUNCTIONS.saturating_sub(party.agent.tools.len()));
     let mut tools: Vec<(Arc<str>, _)> = Vec::new();
     for (device, announced) in devices.iter().zip(answers) {
         for announced in announced {
-            if tools.len() == MAX_TOOLS {
-                party.warn("mcp_tool_left_out", "a conversation can have 96 tools of devices");
+            if tools.len() == room {
+                let reason = format!("this agent's conversations can have {room} tools of devices");
+                party.warn("mcp_tool_left_out", &reason);
                 return tools;
             }
             let own_name = announced["name"].as_str().unwrap_or_default();
