@@ -100,7 +100,7 @@ def test_an_inactive_pipeline_keeps_its_events_until_it_is_deleted(agent):
         edit(agent, pipeline, active=False, flow=None)
 
     agent.api.delete(deleted.path)
-    eventually(lambda: deleted.id not in agent.api.get("/status")["pipelines"], "its counts to go")
+    await_counts(agent.api, deleted.id, dropped=1, started=0)
 
     def is_logged():
         lines = agent.broker.log.splitlines()

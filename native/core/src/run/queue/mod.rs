@@ -265,10 +265,13 @@ impl Queue {
         news
     }
 
-    /// Drops the counts of the pipelines that are gone, unless they have unfinished runs.
+    /// Drops the counts of the pipelines that are gone, unless they have unfinished runs, or
+    /// events that no rule dropped, which nothing else counts.
     pub fn forget(&mut self, is_gone: impl Fn(&str) -> bool) {
         self.lanes.retain(|pipeline_id, Lane { counts, .. }| {
-            counts.running + counts.waiting + counts.parked > 0 || !is_gone(pipeline_id)
+            counts.running + counts.waiting + counts.parked > 0
+                || counts.dropped > counts.duplicates + counts.throttled
+                || !is_gone(pipeline_id)
         });
         self.stirred.retain(|pipeline_id| self.lanes.contains_key(pipeline_id));
     }
