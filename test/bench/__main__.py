@@ -33,8 +33,8 @@ def parse_options() -> argparse.Namespace:
         default=possible[:-1] or possible,
         help=f"some of {','.join(SIDES)}; bare is EMQX without a plugin",
     )
-    parser.add_argument("--rounds", type=int, default=3, help="for each side (default: 3)")
-    parser.add_argument("--seconds", type=float, default=2.5, help="of a round (default: 2.5)")
+    parser.add_argument("--rounds", type=int, default=11, help="for each side (default: 11)")
+    parser.add_argument("--seconds", type=float, default=0.7, help="of a round (default: 0.7)")
     parser.add_argument("--chart", type=Path, help="also write the ratios to this SVG file")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):

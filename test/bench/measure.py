@@ -1,5 +1,6 @@
 """Runs one workload on fresh brokers, one for each side, in interleaved rounds."""
 
+import ctypes
 import json
 import subprocess
 import sys
@@ -57,12 +58,20 @@ class RoundFailedError(Exception):
     pass
 
 
+def cpu_clock_of(pid: int) -> int:
+    """Counts a process's user and system time in nanoseconds, where `/proc` has only ticks."""
+    clock = ctypes.c_int()
+    ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock))
+    return clock.value
+
+
 class Driver:
     def __init__(self, workload: Workload, broker: Broker) -> None:
         self._workload = workload
         self._api = broker.api
         self._port = broker.mqtt_port
         self._process = psutil.Process(broker.pid)
+        self._cpu_clock = cpu_clock_of(broker.pid)
         self._broker = broker
         self._next_number = FIRST_NUMBER
         self._counted = 0
@@ -83,7 +92,7 @@ class Driver:
             "patience_ms": PATIENCE_MS,
         }
         resident = [weigh()]
-        cpu_before = self._cpu_seconds()
+        cpu_before = time.clock_gettime(self._cpu_clock)
         with generator.start({"drive": job}, subprocess.PIPE) as process:
             while True:
                 try:
@@ -93,7 +102,7 @@ class Driver:
                     resident.append(self._resident())
         if process.returncode:
             raise RoundFailedError(complaint.strip())
-        cpu = self._cpu_seconds() - cpu_before
+        cpu = time.clock_gettime(self._cpu_clock) - cpu_before
         resident.append(weigh())
         report = json.loads(output)
         self._next_number += report["runs"]
@@ -114,10 +123,6 @@ class Driver:
         (counts,) = self._api.get("/status")["pipelines"].values()
         sent = self._counted
         return None if counts[name] == sent else f"{counts[name]} of {sent} events are {name}"
-
-    def _cpu_seconds(self) -> float:
-        times = self._process.cpu_times()
-        return times.user + times.system
 
     def _resident_at_rest(self) -> int:
         """Waits until the broker has given back what it has freed."""
@@ -153,6 +158,8 @@ def measure(
                     side, lambda driver: driver.round(min(seconds, WARM_UP_SECONDS), is_trial=True)
                 )
         limits = (UNLIMITED, runs) if runs else (seconds, UNLIMITED)
+        # A difference of a few percent needs more rounds than a ratio does.
+        rounds *= 4 if "bare" in sides else 1
         for number in range(1 if runs else rounds):
             for side in reversed(sides) if number % 2 else sides:
                 results[side].rounds += play(side, lambda driver: driver.round(*limits))
