@@ -35,6 +35,9 @@ on_resumed(ClientInfo, SessionInfo, Agent) ->
 -spec on_delivered(map(), Message, emqx_agent_nif:agent()) -> ok | {ok, Message}.
 on_delivered(ClientInfo, Message, Agent) ->
     case emqx_message:topic(Message) of
+        %% Events are many, and no rule covers them.
+        <<"$evt/", _/binary>> ->
+            ok;
         <<"$", _/binary>> = Topic ->
             Client = emqx_agent_client:describe(ClientInfo),
             case emqx_agent_nif:permits(Agent, Client, subscribe, Topic) of

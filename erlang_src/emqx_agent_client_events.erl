@@ -30,12 +30,12 @@ on_disconnected(ClientInfo, Reason, ConnInfo, Agent) ->
     end).
 
 tell(Agent, Topic, ClientInfo, ConnInfo, OwnFields) ->
-    case emqx_agent_nif:wants(Agent, Topic) of
-        true ->
+    case emqx_agent_nif:screen(Agent, Topic, undefined) of
+        wanted ->
             Fields = maps:merge(common_fields(ClientInfo, ConnInfo), OwnFields()),
             Client = emqx_agent_client:describe(ClientInfo),
             emqx_agent_nif:client_event(Agent, Topic, Fields, Client);
-        false ->
+        _ ->
             ok
     end.
 

@@ -21,7 +21,7 @@ add(Agent) ->
     %% A client is known from its next authorization on, which a cached result would skip.
     ok = emqx_authz_cache:drain_cache(),
     ok = put_all(client_events(), [Agent]),
-    put_all(intake(), [Agent, Listeners]).
+    put_all(intake(), [emqx_agent_hearing:table(), Agent, Listeners]).
 
 -spec remove() -> ok.
 remove() ->

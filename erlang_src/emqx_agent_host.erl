@@ -25,6 +25,8 @@ answer(Request) ->
         Class:Reason -> {error, describe(Class, Reason)}
     end.
 
+perform({hear_only, Initials}) ->
+    {ok, emqx_agent_hearing:hear_only(Initials)};
 perform({provider, Name}) ->
     provider(Name);
 perform(providers) ->

@@ -2,7 +2,7 @@
 %% Both hooks run in the publishing process, and the first tells the second through its dictionary.
 -module(emqx_agent_intake).
 
--export([on_publish/3, on_puback/5]).
+-export([on_publish/4, on_puback/5]).
 
 -define(VERDICT, emqx_agent_verdict).
 -define(LAST_TICKET, emqx_agent_last_ticket).
@@ -13,18 +13,23 @@
 
 -define(VERDICT_TIMEOUT, 30000).
 
--spec on_publish(Message, emqx_agent_nif:agent(), emqx_agent_listeners:watch()) ->
-    ok | {ok | stop, Message}.
-on_publish(Message, Agent, Listeners) ->
-    case emqx_message:topic(Message) of
-        <<"$delayed/", _/binary>> ->
-            {ok, emqx_agent_provenance:stamp(Agent, Message)};
-        Topic ->
-            case emqx_agent_nif:screen(Agent, Topic, emqx_message:payload(Message)) of
-                ignored -> ok;
-                taken -> act(taken, puback(emqx_message:to_map(Message)), Message);
-                wanted -> offer(Message, Agent, Listeners)
-            end
+-spec on_publish(
+    Message, emqx_agent_hearing:table(), emqx_agent_nif:agent(), emqx_agent_listeners:watch()
+) -> ok | {ok | stop, Message}.
+on_publish(Message, Hearing, Agent, Listeners) ->
+    Topic = emqx_message:topic(Message),
+    case emqx_agent_hearing:may_matter(Hearing, Topic) of
+        true -> screen(Topic, Message, Agent, Listeners);
+        false -> ok
+    end.
+
+screen(<<"$delayed/", _/binary>>, Message, Agent, _Listeners) ->
+    {ok, emqx_agent_provenance:stamp(Agent, Message)};
+screen(Topic, Message, Agent, Listeners) ->
+    case emqx_agent_nif:screen(Agent, Topic, emqx_message:payload(Message)) of
+        ignored -> ok;
+        taken -> act(taken, puback(emqx_message:to_map(Message)), Message);
+        wanted -> offer(Message, Agent, Listeners)
     end.
 
 offer(Message, Agent, Listeners) ->
@@ -34,9 +39,10 @@ offer(Message, Agent, Listeners) ->
             ok;
         {_, report} ->
             ok;
-        {_, {Sender, Link}} ->
+        {_, Provenance} ->
             ok = emqx_agent_listeners:check(Listeners),
-            act(emqx_agent_nif:accept(Agent, Fields, Sender, Link), puback(Fields), Message)
+            Verdict = emqx_agent_nif:accept(Agent, Fields, Provenance, last_ticket(Agent)),
+            act(Verdict, puback(Fields), Message)
     end.
 
 %% The MQTT version of the PUBACK that this process will send for the message, if it sends one.
@@ -71,7 +77,7 @@ block(Message) ->
 
 await(Ticket) ->
     Tag = make_ref(),
-    ok = emqx_agent_nif:notify(Ticket, {Tag, taken}, {Tag, refused}),
+    ok = emqx_agent_nif:notify(Ticket, Tag),
     verdict(Tag).
 
 verdict(Tag) ->
@@ -98,21 +104,26 @@ on_puback(PacketId, Message, _Result, Code, Agent) ->
 defer(PacketId, Ticket, Version, Agent) ->
     IfLost =
         case Version of
-            5 -> {puback, PacketId, [], ?QUOTA_EXCEEDED};
-            _ -> {disconnect, ?QUOTA_EXCEEDED, quota_exceeded, #{}}
+            5 -> ?QUOTA_EXCEEDED;
+            _ -> undefined
         end,
-    ok = emqx_agent_nif:notify(Ticket, {puback, PacketId, [], ?SUCCESS}, IfLost),
+    ok = emqx_agent_nif:acknowledge(Ticket, PacketId, ?SUCCESS, IfLost),
     put(?LAST_TICKET, {Agent, Ticket}),
     {ok, undefined}.
 
 %% MQTT keeps acknowledgements in order. A deferred one may still be with the journal or in this
 %% process's mailbox, so all later ones of the connection take the same way.
 in_order(PacketId, Code, Agent) ->
+    case last_ticket(Agent) of
+        undefined ->
+            {ok, Code};
+        Ticket ->
+            ok = emqx_agent_nif:acknowledge(Ticket, PacketId, Code, Code),
+            {ok, undefined}
+    end.
+
+last_ticket(Agent) ->
     case get(?LAST_TICKET) of
-        {Agent, Ticket} ->
-            Puback = {puback, PacketId, [], Code},
-            ok = emqx_agent_nif:notify(Ticket, Puback, Puback),
-            {ok, undefined};
-        _ ->
-            {ok, Code}
+        {Agent, Ticket} -> Ticket;
+        _ -> undefined
     end.

@@ -3,7 +3,7 @@
 
 -export([load/0]).
 -export([start/4, stop/1, configure/2, health/1, import_legacy/2, resume/1]).
--export([wants/2, screen/3, accept/4, client_event/4, notify/3]).
+-export([screen/3, accept/4, client_event/4, acknowledge/4, notify/2]).
 -export([standing/2, permits/4, request/3]).
 -export([set_listeners/2, add_listener/2, definitions_changed/1, set_peers/2, peer_message/3]).
 -export([publications/1, confirm/2, reply/2, metrics/1, summary/1]).
@@ -11,7 +11,7 @@
 -export_type([agent/0, ticket/0, standing/0, client/0, sender/0, verdict/0, answer/0, processes/0]).
 
 -type agent() :: reference().
--type ticket() :: reference().
+-type ticket() :: {Book :: reference(), pos_integer()}.
 -type standing() :: operator | device.
 -type client() :: {
     Id :: binary(),
@@ -36,6 +36,7 @@
 
 %% More could hold a scheduler for a millisecond, and goes to a dirty one.
 -define(MAX_COPIED_BYTES, 262144).
+-define(MAX_COPIED_PROPERTIES, 1024).
 -define(MAX_PARSED_BYTES, 8192).
 
 %% Not an `-on_load' function: a reinstall loads this module while its old code still holds a
@@ -85,31 +86,45 @@ import_legacy(_Agent, _Config) -> ?NATIVE.
 -spec resume(agent()) -> ok.
 resume(_Agent) -> ?NATIVE.
 
--spec wants(agent(), Topic :: binary()) -> boolean().
-wants(_Agent, _Topic) -> ?NATIVE.
-
+%% Unless the payload is a binary, the topic alone decides.
 -spec screen(agent(), Topic :: binary(), Payload :: term()) -> ignored | taken | wanted.
 screen(_Agent, _Topic, _Payload) -> ?NATIVE.
 
 %% A message that is costly to read is read on another thread, which sends `{Tag, verdict()}'.
--spec accept(agent(), Message :: map(), sender(), emqx_agent_provenance:link()) ->
-    verdict() | {reading, Tag :: reference()}.
-accept(Agent, #{payload := Payload} = Message, Sender, Link) ->
-    case iolist_size(Payload) > ?MAX_COPIED_BYTES of
-        false -> accept_small(Agent, Message, Sender, Link);
-        true -> accept_large(Agent, Message, Sender, Link)
+%% A new ticket goes into the book of `Previous', an earlier ticket of the caller.
+-spec accept(
+    agent(),
+    Message :: map(),
+    {sender(), emqx_agent_provenance:link()},
+    Previous :: ticket() | undefined
+) -> verdict() | {reading, Tag :: reference()}.
+accept(Agent, Message, Provenance, Previous) ->
+    case is_large(Message) of
+        false -> accept_small(Agent, Message, Provenance, Previous);
+        true -> accept_large(Agent, Message, Provenance, Previous)
     end.
 
-accept_small(_Agent, _Message, _Sender, _Link) -> ?NATIVE.
-accept_large(_Agent, _Message, _Sender, _Link) -> ?NATIVE.
+is_large(#{headers := #{properties := #{'User-Property' := Pairs}}}) when
+    length(Pairs) > ?MAX_COPIED_PROPERTIES
+->
+    true;
+is_large(#{payload := Payload}) ->
+    iolist_size(Payload) > ?MAX_COPIED_BYTES.
+
+accept_small(_Agent, _Message, _Provenance, _Previous) -> ?NATIVE.
+accept_large(_Agent, _Message, _Provenance, _Previous) -> ?NATIVE.
 
 -spec client_event(agent(), Topic :: binary(), Fields :: map(), client()) -> ok.
 client_event(_Agent, _Topic, _Fields, _Client) -> ?NATIVE.
 
-%% Sends the caller one of the two terms once the ticket's event is journaled or lost. One process
-%% gets them in the order of its calls.
--spec notify(ticket(), IfKept :: term(), IfLost :: term()) -> ok.
-notify(_Ticket, _IfKept, _IfLost) -> ?NATIVE.
+%% Once the ticket's event is journaled or lost, has the calling connection send a PUBACK with one
+%% of the two reason codes, or without a code disconnect. For one book, the calls keep their order.
+-spec acknowledge(ticket(), PacketId :: pos_integer(), byte(), IfLost :: byte() | undefined) -> ok.
+acknowledge(_Ticket, _PacketId, _IfKept, _IfLost) -> ?NATIVE.
+
+%% The same, but sends the caller `{Tag, taken | refused}'.
+-spec notify(ticket(), Tag :: reference()) -> ok.
+notify(_Ticket, _Tag) -> ?NATIVE.
 
 -spec standing(agent(), sender()) -> standing().
 standing(_Agent, _Sender) -> ?NATIVE.

@@ -64,9 +64,10 @@ has_durable_sessions() ->
 
 %% An index is missing when its feature is left out of the broker.
 indexed(Index) ->
-    case ets:whereis(Index) of
-        undefined -> [];
-        Table -> seek(Table, ?STARTS)
+    try
+        seek(Index, ?STARTS)
+    catch
+        error:badarg -> []
     end.
 
 seek(_Table, []) ->

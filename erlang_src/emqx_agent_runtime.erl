@@ -43,6 +43,7 @@ shut_down() ->
         Agent -> emqx_agent_nif:stop(Agent)
     end,
     ok = emqx_agent_hooks:remove(),
+    ok = emqx_agent_hearing:close(),
     _ = persistent_term:erase(?STATUS),
     ok.
 
@@ -106,6 +107,7 @@ terminate(_Reason, _State) ->
 start() ->
     ok = shut_down(),
     ok = emqx_agent_store:open(),
+    ok = emqx_agent_hearing:open(),
     DataDir = unicode:characters_to_binary(filename:join(emqx:data_dir(), "emqx_agent")),
     #{peers := Peers} = Processes = emqx_agent_sup:processes(),
     case emqx_agent_nif:start(emqx_agent_upgrade:config(), node(), DataDir, Processes) of

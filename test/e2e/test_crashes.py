@@ -60,6 +60,28 @@ def test_every_acknowledged_event_ends_after_a_kill(agent, report):
     assert [request.json["n"] for request in report.requests.all[40:]] == [40]
 
 
+WAIT = {"id": "wait", "type": "wait", "topic": "${event.topic}", "result_path": "$.heard"}
+
+
+def waiting_run(agent, *later_steps):
+    """Starts a run that waits for a message, and returns that message's topic."""
+    pipeline = agent.pipeline(WAIT, *later_steps)
+    topic = f"door/{os.urandom(4).hex()}"
+    pipeline.trigger({"topic": topic}, qos=1)
+    pipeline.await_parked()
+    return topic
+
+
+def test_an_acknowledged_message_reaches_its_waiting_run_after_a_kill(agent, report):
+    topics = [waiting_run(agent, report.step({"qos": "$.heard.event"})) for _ in range(2)]
+    for qos, topic in enumerate(topics, 1):
+        assert agent.client.publish(topic, qos, qos=qos) < 0x80
+
+    agent.restart(kill=True)
+
+    eventually(lambda: {it.json["qos"] for it in report.requests.all} == {1, 2}, "both to go on")
+
+
 def test_a_write_that_was_cut_off_is_not_repeated(agent, report):
     finished, cut_off = Service(agent), Service(agent, stalls=1)
     steps = [finished.step(), cut_off.step(on_error="continue", result_path="$.write")]
@@ -236,6 +258,7 @@ def test_a_full_disk_refuses_events_until_there_is_room(small_disk):
         agent.configure(limits={"max_runs_per_pipeline": 1})
         report, lookup = Service(agent, idempotent=True), Service(agent, stalls=1, method="get")
         pipeline = agent.pipeline(lookup.step({}), report.step({"n": "$.event.n"}))
+        awaited = waiting_run(agent)
         ballast = small_disk.journal_dir / "ballast"
         ballast.write_bytes(bytes(shutil.disk_usage(ballast.parent).free - 200_000))
 
@@ -248,6 +271,7 @@ def test_a_full_disk_refuses_events_until_there_is_room(small_disk):
         assert (len(kept) > 1, codes[-1]) == (True, QUOTA_EXCEEDED)
         eventually(lambda: "emqx_agent_journal_failed" in small_disk.alarms(), "the alarm")
         assert agent.pipeline().run({"n": 0})["event"] == {"n": 0}
+        assert agent.client.publish(awaited, os.urandom(50_000).hex(), qos=1) == QUOTA_EXCEEDED
 
         ballast.unlink()
         eventually(lambda: "emqx_agent_journal_failed" not in small_disk.alarms(), "the all-clear")

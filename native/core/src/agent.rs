@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
+use tokio::sync::oneshot;
 
 use crate::access::{self, Action, Client};
 use crate::catalog::Entry;
@@ -16,6 +17,7 @@ use crate::metrics::summary::Summary;
 use crate::metrics::{self, Family};
 use crate::pipeline::Pipeline;
 use crate::run::flow::{self, Time};
+use crate::run::watch::Delivery;
 use crate::settings::Settings;
 use crate::{clock, cluster, data, rest, session, tool, topic};
 
@@ -60,8 +62,8 @@ pub enum Interest {
     Wanted,
 }
 
-/// Called once, on a thread of the agent, with whether the message was kept. Receipts are called
-/// in the order in which they were handed in.
+/// Called once, on a thread of the agent, with whether the message was kept. A later message's
+/// receipt can be called first.
 pub type Receipt = Box<dyn FnOnce(bool) + Send>;
 
 /// Takes a message that is costly to read, on a thread that nothing else needs.
@@ -73,10 +75,14 @@ pub struct Reader {
 
 impl Reader {
     /// As [`Agent::accept`]. The publisher's next message must wait for this one's verdict.
-    pub async fn accept(self, message: Message, receipt: Receipt) -> Verdict {
+    pub async fn accept(
+        self,
+        message: Message,
+        receipt: impl FnOnce() -> Receipt + Send + 'static,
+    ) -> Verdict {
         let Self { agent, pipeline } = self;
         let _turn = pipeline.reader.lock().await;
-        let read = move || agent.accept_in(Time::Ample, message, || receipt);
+        let read = move || agent.accept_in(Time::Ample, message, receipt);
         tokio::task::spawn_blocking(read).await.unwrap_or(Verdict::Refused)
     }
 }
@@ -215,10 +221,34 @@ impl Agent {
         let Ok(is_for_agent) = device::accept(engine, &message) else {
             return Verdict::Refused;
         };
-        let is_awaited = engine.watches.offer(engine, &message);
-        match flow::accept(engine, time, message, receipt) {
-            Verdict::Ignored if is_for_agent || is_awaited => Verdict::Taken,
-            verdict => verdict,
+        let verdict = match engine.watches.offer(engine, &message) {
+            None => flow::accept(engine, time, message, receipt),
+            Some(delivery) => self.offer_awaited(time, message, delivery, receipt),
+        };
+        if is_for_agent && verdict == Verdict::Ignored { Verdict::Taken } else { verdict }
+    }
+
+    /// A message that runs wait for is kept once they have it, and so have the runs that it starts.
+    fn offer_awaited(
+        &self,
+        time: Time,
+        message: Message,
+        delivery: Delivery,
+        receipt: impl FnOnce() -> Receipt,
+    ) -> Verdict {
+        let ((journaled, was_journaled), qos) = (oneshot::channel(), message.qos);
+        let own_receipt = || -> Receipt { Box::new(|kept| _ = journaled.send(kept)) };
+        match flow::accept(&self.engine, time, message, own_receipt) {
+            Verdict::Refused => Verdict::Refused,
+            _ if qos == 0 => Verdict::Taken,
+            verdict => {
+                let receipt = receipt();
+                self.engine.spawn(async move {
+                    let has_runs = verdict != Verdict::Pending || was_journaled.await == Ok(true);
+                    receipt(has_runs && delivery.await == Ok(true));
+                });
+                Verdict::Pending
+            }
         }
     }
 

@@ -12,6 +12,7 @@ mod definition;
 mod device;
 mod engine;
 mod fault;
+mod hearing;
 pub mod host;
 mod http;
 mod metrics;

@@ -34,6 +34,10 @@ impl Host for Shell {
         self.outbox.publish(publication, confirmation);
     }
 
+    async fn hear_only(&self, initials: &[u8]) -> Result<(), HostError> {
+        call(self.pid(), (atoms::hear_only(), initials), done).await
+    }
+
     async fn provider(&self, name: &str) -> Result<Option<Provider>, HostError> {
         self.providers.provider(self.pid(), name).await
     }

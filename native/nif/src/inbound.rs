@@ -3,21 +3,18 @@
 
 use emqx_agent_core::host::{Message, Provenance};
 use emqx_agent_core::{Agent, Interest, Reader, Verdict};
-use rustler::{Atom, Binary, Encoder, Env, NifResult, ResourceArc, Term};
+use rustler::{Atom, Binary, Encoder, Env, NifResult, Term};
+use tokio::sync::oneshot;
 
 use crate::access::sender_standing;
-use crate::instance::Handle;
-use crate::term::{Owned, Text, atoms};
+use crate::instance::{Handle, Instance};
+use crate::term::{Maybe, Owned, Text, atoms};
 use crate::ticket::Ticket;
 use crate::{json, message, ticket};
 
+/// Without a payload, the topic alone decides.
 #[rustler::nif]
-fn wants(instance: Handle, topic: Text) -> bool {
-    instance.with_agent(|agent| agent.wants(&topic.0)).unwrap_or_default()
-}
-
-#[rustler::nif]
-fn screen(instance: Handle, topic: Text, payload: Term) -> Atom {
+fn screen(instance: &Instance, topic: Text, payload: Term) -> Atom {
     let payload = Binary::from_term(payload).ok();
     match instance.with_agent(|agent| agent.screen(&topic.0, payload.as_deref())) {
         None | Some(Interest::None) => atoms::ignored(),
@@ -28,43 +25,41 @@ fn screen(instance: Handle, topic: Text, payload: Term) -> Atom {
 
 #[rustler::nif]
 fn accept_small<'a>(
-    env: Env<'a>,
-    instance: Handle,
+    instance: &Instance,
     message: Term<'a>,
-    sender: Term<'a>,
-    link: u64,
+    provenance: (Term<'a>, u64),
+    previous: Maybe<Ticket>,
 ) -> NifResult<Term<'a>> {
-    accept(env, &instance, message, sender, link)
+    accept(instance, message, provenance, previous.0)
 }
 
 #[rustler::nif(schedule = "DirtyCpu")]
 fn accept_large<'a>(
-    env: Env<'a>,
-    instance: Handle,
+    instance: &Instance,
     message: Term<'a>,
-    sender: Term<'a>,
-    link: u64,
+    provenance: (Term<'a>, u64),
+    previous: Maybe<Ticket>,
 ) -> NifResult<Term<'a>> {
-    accept(env, &instance, message, sender, link)
+    accept(instance, message, provenance, previous.0)
 }
 
 fn accept<'a>(
-    env: Env<'a>,
-    instance: &Handle,
+    instance: &Instance,
     message: Term<'a>,
-    sender: Term<'a>,
-    link: u64,
+    (sender, link): (Term<'a>, u64),
+    previous: Option<Ticket>,
 ) -> NifResult<Term<'a>> {
+    let env = message.get_env();
     let answer = instance.with_agent(|agent| {
         let provenance =
             Provenance { standing: sender_standing(agent, sender)?, link: link.into() };
         let (message, mut issued) = (message::decode(message, provenance)?, None);
         instance.pace.count(1);
         if let Some(reader) = agent.reader_for(&message) {
-            return read_apart(env, instance, reader, message);
+            return read_apart(env, instance, reader, message, previous);
         }
         let verdict = agent.accept(message, || {
-            let (ticket, receipt) = ticket::issue();
+            let (ticket, receipt) = ticket::issue(env.pid(), previous);
             issued = Some(ticket);
             receipt
         });
@@ -76,23 +71,30 @@ fn accept<'a>(
 /// Gives `{reading, Tag}`, and later sends the caller `{Tag, Verdict}`.
 fn read_apart<'a>(
     env: Env<'a>,
-    instance: &Handle,
+    instance: &Instance,
     reader: Reader,
     message: Message,
+    previous: Option<Ticket>,
 ) -> NifResult<Term<'a>> {
     let (caller, tag) = (env.pid(), env.make_ref().encode(env));
     let saved: Owned = tag.decode()?;
     instance.tasks.spawn(async move {
-        let (ticket, receipt) = ticket::issue();
+        let (issued, mut ticket) = oneshot::channel();
+        let receipt = move || {
+            let (ticket, receipt) = ticket::issue(caller, previous);
+            let _ = issued.send(ticket);
+            receipt
+        };
         let verdict = reader.accept(message, receipt).await;
         let _ = saved.read(|tag| {
-            tag.get_env().send(&caller, (tag, encode(tag.get_env(), verdict, Some(ticket))))
+            let env = tag.get_env();
+            env.send(&caller, (tag, encode(env, verdict, ticket.try_recv().ok())))
         });
     });
     Ok((atoms::reading(), tag).encode(env))
 }
 
-fn encode(env: Env, verdict: Verdict, ticket: Option<ResourceArc<Ticket>>) -> Term {
+fn encode(env: Env, verdict: Verdict, ticket: Option<Ticket>) -> Term {
     match verdict {
         Verdict::Ignored => atoms::ignored().encode(env),
         Verdict::Taken => atoms::taken().encode(env),
@@ -138,7 +140,7 @@ fn add_listener(instance: Handle, filter: Text) -> Atom {
     tell(&instance, |agent| agent.add_listener(&filter.0))
 }
 
-#[rustler::nif]
+#[rustler::nif(schedule = "DirtyCpu")]
 fn set_peers(instance: Handle, peers: Vec<Text>) -> Atom {
     tell(&instance, |agent| agent.set_peers(peers.into_iter().map(String::from).collect()))
 }

@@ -12,6 +12,7 @@ use tokio::runtime::{self, Runtime};
 
 use crate::host::Shell;
 use crate::json;
+use crate::memory::Collector;
 use crate::outbox::{Outbox, Processes};
 use crate::provider::Readings;
 use crate::term::{Maybe, Owned, Text, atoms, outcome};
@@ -47,12 +48,15 @@ impl Instance {
         data_dir: String,
         processes: Processes,
     ) -> Result<Self, String> {
-        let pace = Arc::new(Pace::default());
-        let workers_pace = pace.clone();
+        let (pace, collector) = (Arc::new(Pace::default()), Arc::new(Collector::default()));
+        let (workers_pace, workers_collector) = (pace.clone(), collector.clone());
         let runtime = runtime::Builder::new_multi_thread()
             .worker_threads(settings.threads())
             .thread_name("emqx-agent")
-            .on_thread_park(move || workers_pace.before_waiting())
+            .on_thread_park(move || {
+                workers_collector.note_pause();
+                workers_pace.before_waiting();
+            })
             .event_interval(TASKS_BETWEEN_POLLS)
             .enable_all()
             .build()
@@ -60,6 +64,7 @@ impl Instance {
         let tasks = runtime.handle().clone();
         let outbox = Arc::new(Outbox::new(processes, pace.clone()));
         tasks.spawn(outbox.clone().run());
+        tasks.spawn(collector.run());
         let agent = runtime.block_on(Agent::start(Start {
             host: Arc::new(Shell { outbox: outbox.clone(), providers: Readings::default() }),
             node,

@@ -9,6 +9,8 @@ mod host;
 mod inbound;
 mod instance;
 mod json;
+mod lanes;
+mod memory;
 mod message;
 mod monitoring;
 mod outbox;
@@ -16,9 +18,5 @@ mod provider;
 mod rest;
 mod term;
 mod ticket;
-
-/// Most memory is allocated on one thread and freed on another, at which glibc is slow.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 rustler::init!("emqx_agent_nif");

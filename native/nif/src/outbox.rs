@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use rustler::{Atom, Encoder, Env, LocalPid, NifMap, OwnedEnv, Resource, ResourceArc, Term};
 use tokio::sync::Notify;
 
+use crate::lanes::Lanes;
 use crate::message;
 use crate::term::{Bin, Maybe, atoms};
 
@@ -39,6 +40,7 @@ pub struct Outbox {
     pace: Arc<Pace>,
     queued: Mutex<Queued>,
     filled: Notify,
+    lanes: Mutex<Lanes>,
 }
 
 type Letters = Vec<(Publication, Confirmation)>;
@@ -67,7 +69,8 @@ impl std::panic::RefUnwindSafe for Batch {}
 
 impl Outbox {
     pub fn new(processes: Processes, pace: Arc<Pace>) -> Self {
-        Self { processes, pace, queued: Mutex::default(), filled: Notify::new() }
+        let lanes = Mutex::new(Lanes::new(processes.publishers.len()));
+        Self { processes, pace, queued: Mutex::default(), filled: Notify::new(), lanes }
     }
 
     pub fn publish(&self, publication: Publication, confirmation: Confirmation) {
@@ -102,7 +105,9 @@ impl Outbox {
 
     fn settle(&self) {
         let returned = std::mem::take(&mut self.queued.lock().returned);
+        let mut lanes = self.lanes.lock();
         for (letters, outcomes) in returned {
+            letters.iter().for_each(|(publication, _)| lanes.release(publication.lane));
             self.pace.count(letters.iter().filter(|(_, it)| it.is_awaited()).count());
             letters.into_iter().zip(outcomes).for_each(|((_, it), outcome)| it.settle(outcome));
         }
@@ -116,10 +121,12 @@ impl Outbox {
             (std::mem::take(&mut queued.letters), std::mem::take(&mut queued.notices))
         };
         let publishers = &self.processes.publishers;
-        let share = MAX_BATCH.min(1 + letters.len() / publishers.len() * 2);
+        let share = letters.len().min(MAX_BATCH / 4);
         let mut batches: Vec<Letters> = publishers.iter().map(|_| Vec::new()).collect();
+        let mut lanes = self.lanes.lock();
+        lanes.begin_round();
         for letter in letters {
-            let index = letter.0.lane as usize % publishers.len();
+            let index = lanes.take(letter.0.lane);
             let batch = &mut batches[index];
             if batch.is_empty() {
                 batch.reserve(share);
@@ -129,6 +136,7 @@ impl Outbox {
                 self.send_batch(env, &publishers[index], std::mem::take(batch));
             }
         }
+        drop(lanes);
         for (publisher, batch) in publishers.iter().zip(batches) {
             if !batch.is_empty() {
                 self.send_batch(env, publisher, batch);
@@ -170,13 +178,13 @@ impl Encoder for Notice {
 }
 
 #[rustler::nif]
-fn publications(env: Env, batch: ResourceArc<Batch>) -> Vec<Term> {
+fn publications<'a>(env: Env<'a>, batch: &Batch) -> Vec<Term<'a>> {
     batch.letters.lock().iter().map(|(publication, _)| message::encode(env, publication)).collect()
 }
 
 /// Each outcome is `ok`, or the text of an error.
 #[rustler::nif]
-fn confirm(batch: ResourceArc<Batch>, outcomes: Vec<Term>) -> Atom {
+fn confirm(batch: &Batch, outcomes: Vec<Term>) -> Atom {
     let outcome = |term: Term| match term.is_atom() {
         true => Ok(()),
         false => Err(HostError(term.decode().unwrap_or_default())),

@@ -1,41 +1,70 @@
 //! The Erlang side of a receipt. A connection learns the packet id to acknowledge only after the
 //! event is with the journal, so the two meet here, in either order.
+//!
+//! The tickets of one publisher are numbers in one book, since a resource for each would cost more
+//! than journaling the event.
+
+use std::collections::VecDeque;
 
 use emqx_agent_core::Receipt;
 use parking_lot::Mutex;
-use rustler::env::SavedTerm;
-use rustler::{Atom, Env, LocalPid, OwnedEnv, Resource, ResourceArc, Term};
+use rustler::{Atom, Encoder, Env, LocalPid, OwnedEnv, Resource, ResourceArc, Term};
 
-use crate::term::atoms;
+use crate::term::{Maybe, Owned, atoms};
 
-/// Messages are sent under its lock, so that they arrive in the order in which they were asked for.
-pub struct Ticket(Mutex<State>);
+const QUOTA_EXCEEDED: u8 = 0x97;
 
-#[rustler::resource_impl]
-impl Resource for Ticket {}
+pub type Ticket = (ResourceArc<Book>, u64);
 
-enum State {
-    Waiting(Vec<Notice>),
-    Settled { kept: bool },
+/// Notices are sent under its lock, so that they arrive in the order in which they were asked for.
+pub struct Book {
+    publisher: LocalPid,
+    pages: Mutex<Pages>,
 }
 
-struct Notice {
-    to: LocalPid,
-    env: OwnedEnv,
-    if_kept: SavedTerm,
-    if_lost: SavedTerm,
+#[rustler::resource_impl]
+impl Resource for Book {}
+
+#[derive(Default)]
+struct Pages {
+    issued: u64,
+    /// The tickets that are not settled, in order.
+    open: VecDeque<u64>,
+    /// The tickets of events that were lost, until the publisher has been told.
+    lost: Vec<u64>,
+    asked: VecDeque<(u64, Notice)>,
+}
+
+enum Notice {
+    /// Without a code for a loss, the client is disconnected.
+    Puback {
+        packet_id: u16,
+        if_kept: u8,
+        if_lost: Option<u8>,
+    },
+    Verdict {
+        tag: Box<Owned>,
+    },
 }
 
 /// Settles the ticket when it is dropped, so that a receipt that is never called counts as a loss.
 struct Stub {
-    ticket: ResourceArc<Ticket>,
+    ticket: Ticket,
     kept: bool,
 }
 
-pub fn issue() -> (ResourceArc<Ticket>, Receipt) {
-    let ticket = ResourceArc::new(Ticket(Mutex::new(State::Waiting(Vec::new()))));
-    let stub = Stub { ticket: ticket.clone(), kept: false };
-    (ticket, Box::new(|kept| stub.settle(kept)))
+/// The next ticket in the book of `previous`, or else the first in a new one.
+pub fn issue(publisher: LocalPid, previous: Option<Ticket>) -> (Ticket, Receipt) {
+    let new = || ResourceArc::new(Book { publisher, pages: Mutex::default() });
+    let book = previous.map_or_else(new, |(book, _)| book);
+    let number = {
+        let pages = &mut *book.pages.lock();
+        pages.issued += 1;
+        pages.open.push_back(pages.issued);
+        pages.issued
+    };
+    let stub = Stub { ticket: (book.clone(), number), kept: false };
+    ((book, number), Box::new(|kept| stub.settle(kept)))
 }
 
 impl Stub {
@@ -46,31 +75,75 @@ impl Stub {
 
 impl Drop for Stub {
     fn drop(&mut self) {
-        let mut state = self.ticket.0.lock();
-        let before = std::mem::replace(&mut *state, State::Settled { kept: self.kept });
+        let (book, number) = &self.ticket;
+        let mut pages = book.pages.lock();
+        pages.open.binary_search(number).ok().map(|at| pages.open.remove(at));
+        pages.lost.extend((!self.kept).then_some(*number));
         // A scheduler cannot send from an owned environment. The waiter's time-out covers that.
-        let (State::Waiting(notices), false) = (before, rustler::thread::is_scheduler_thread())
-        else {
-            return;
-        };
-        for Notice { to, mut env, if_kept, if_lost } in notices {
-            let message = if self.kept { if_kept } else { if_lost };
-            let _ = env.send_and_clear(&to, |env| message.load(env));
+        while !rustler::thread::is_scheduler_thread()
+            && let Some((notice, kept)) = pages.next_due()
+        {
+            let _ = OwnedEnv::new().send_and_clear(&book.publisher, |env| notice.encode(env, kept));
         }
     }
 }
 
-#[rustler::nif]
-fn notify<'a>(env: Env, ticket: ResourceArc<Ticket>, if_kept: Term<'a>, if_lost: Term<'a>) -> Atom {
-    match &mut *ticket.0.lock() {
-        State::Settled { kept } => {
-            let _ = env.send(&env.pid(), if *kept { if_kept } else { if_lost });
-        }
-        State::Waiting(notices) => {
-            let owned = OwnedEnv::new();
-            let (if_kept, if_lost) = (owned.save(if_kept), owned.save(if_lost));
-            notices.push(Notice { to: env.pid(), env: owned, if_kept, if_lost });
+impl Pages {
+    /// The first notice, if its ticket is settled, and whether the event was kept.
+    fn next_due(&mut self) -> Option<(Notice, bool)> {
+        let (number, notice) =
+            self.asked.pop_front_if(|(number, _)| self.open.binary_search(number).is_err())?;
+        let loss = self.lost.iter().position(|lost| *lost == number);
+        Some((notice, loss.map(|at| self.lost.swap_remove(at)).is_none()))
+    }
+}
+
+impl Notice {
+    fn encode(self, env: Env, kept: bool) -> Term {
+        match self {
+            Self::Puback { packet_id, if_kept, if_lost } => {
+                match kept.then_some(if_kept).or(if_lost) {
+                    Some(code) => {
+                        (atoms::puback(), packet_id, Term::list_new_empty(env), code).encode(env)
+                    }
+                    None => (
+                        atoms::disconnect(),
+                        QUOTA_EXCEEDED,
+                        atoms::quota_exceeded(),
+                        Term::map_new(env),
+                    )
+                        .encode(env),
+                }
+            }
+            Self::Verdict { tag } => {
+                let verdict = if kept { atoms::taken() } else { atoms::refused() };
+                (tag.read(|tag| tag.in_env(env)), verdict).encode(env)
+            }
         }
     }
+}
+
+fn ask(env: Env, (book, number): (&Book, u64), notice: Notice) -> Atom {
+    let mut pages = book.pages.lock();
+    pages.asked.push_back((number, notice));
+    while let Some((notice, kept)) = pages.next_due() {
+        let _ = env.send(&book.publisher, notice.encode(env, kept));
+    }
     atoms::ok()
+}
+
+#[rustler::nif]
+fn acknowledge(
+    env: Env,
+    ticket: (&Book, u64),
+    packet_id: u16,
+    if_kept: u8,
+    if_lost: Maybe<u8>,
+) -> Atom {
+    ask(env, ticket, Notice::Puback { packet_id, if_kept, if_lost: if_lost.0 })
+}
+
+#[rustler::nif]
+fn notify(env: Env, ticket: (&Book, u64), tag: Owned) -> Atom {
+    ask(env, ticket, Notice::Verdict { tag: Box::new(tag) })
 }

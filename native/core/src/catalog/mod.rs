@@ -21,6 +21,7 @@ use crate::connection::Connection;
 use crate::definition::secret::{self, Holder};
 use crate::definition::{Document, Invalid};
 use crate::device::{DataTopic, DeviceAgent};
+use crate::hearing::Initials;
 use crate::pipeline::Pipeline;
 use crate::tool::Instance;
 use crate::topic::FilterIndex;
@@ -35,6 +36,8 @@ pub struct Catalog {
     pub triggers: FilterIndex<Arc<Entry<Pipeline>>>,
     pub agents: Shelf<DeviceAgent>,
     pub data_topics: FilterIndex<(Arc<Entry<DeviceAgent>>, DataTopic)>,
+    /// Of every topic that a definition listens on, or has since the agent started.
+    pub initials: Initials,
 }
 
 pub type Shelf<T> = crate::data::SharedMap<Arc<Entry<T>>>;

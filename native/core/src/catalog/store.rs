@@ -17,6 +17,7 @@ use super::{Catalog, Draft, Kind, Refusal};
 use crate::connection::Connection;
 use crate::device::DeviceAgent;
 use crate::fault::{Code, Fault};
+use crate::hearing::Hearing;
 use crate::host::{Condition, Host, Level, Table, WriteError};
 use crate::pipeline::Pipeline;
 use crate::state;
@@ -36,6 +37,8 @@ pub const KINDS: &[Kind] = &[
 pub struct Definitions {
     host: Arc<dyn Host>,
     catalog: ArcSwap<Catalog>,
+    /// Is widened before a catalog is installed.
+    pub hearing: Hearing,
     /// The stored head that `catalog` reflects. Its lock orders this node's saves and reloads.
     head: Mutex<Option<Bytes>>,
     changed: watch::Sender<()>,
@@ -52,6 +55,7 @@ struct Head {
 impl Definitions {
     pub fn new(host: Arc<dyn Host>) -> Self {
         Self {
+            hearing: Hearing::new(host.clone()),
             host,
             catalog: ArcSwap::default(),
             head: Mutex::default(),
@@ -102,6 +106,7 @@ impl Definitions {
             if draft.changes.is_empty() {
                 return Ok(outcome);
             }
+            self.hearing.widen(draft.catalog.initials).await.map_err(Fault::from)?;
             let changed = draft.changes.keys().cloned().collect();
             let next = state::put(
                 HEAD.into(),
@@ -145,6 +150,7 @@ impl Definitions {
             reached = stored;
         }
         if let Some(catalog) = catalog {
+            self.hearing.widen(catalog.initials).await?;
             self.install(catalog);
             *known = reached;
         }

@@ -22,7 +22,7 @@ use crate::session::{Frame, Input};
 use crate::status::{self, Subject};
 use crate::tool::replies::Reply;
 
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub enum Envelope {
@@ -51,11 +51,6 @@ pub enum Envelope {
     },
     Watch(Watch),
     Unwatch(Arc<str>),
-    Watched {
-        iid: Uuid,
-        name: Arc<str>,
-        message: Box<Message>,
-    },
     Reply(Reply),
     Device(device::News),
     Flow(flow::Dispatch),
@@ -86,6 +81,7 @@ pub enum Question {
     Device(device::Query),
     RefreshDefinitions,
     Activity(activity::Query),
+    Watched { iid: Uuid, name: Arc<str>, message: Box<Message> },
 }
 
 impl Envelope {
@@ -120,6 +116,9 @@ impl Question {
                 Self::PollInvocation(id) => engine.invocations.poll(id).await,
                 Self::ShowSession(sid) => engine.sessions.inspect(&sid, true).await.into(),
                 Self::StopSession(sid) => engine.sessions.stop(&sid).await.into(),
+                Self::Watched { iid, name, message } => {
+                    watch::deliver(engine, iid, &name, &message).await?.into()
+                }
                 Self::Runs(inquiry) => inquiry.answer(engine).await?,
                 Self::Statuses(subject) => status::of_node(engine, subject).await?,
             })
@@ -173,9 +172,8 @@ pub fn receive(engine: &Arc<Engine>, peer: &str, message: &[u8]) {
         Envelope::Ended { number } => engine.sessions.forget(number),
         Envelope::Passed { number, holder } => engine.sessions.passed(engine, number, holder),
         Envelope::Flow(dispatch) => flow::receive(engine, peer, dispatch),
-        Envelope::Watch(watch) => engine.watches.insert(watch),
+        Envelope::Watch(watch) => engine.watches.insert(engine, watch),
         Envelope::Unwatch(name) => engine.watches.remove(&name),
-        Envelope::Watched { iid, name, message } => watch::deliver(engine, iid, &name, &message),
         Envelope::Reply(reply) => engine.replies.deliver(reply),
         Envelope::Device(news) => news.deliver(engine),
         Envelope::ToTicket { number, frame } => engine.sessions.to_ticket(number, frame),

@@ -110,7 +110,7 @@ pub struct Publication {
     /// [`crate::Agent::accept`] with this provenance. With `None` it is a report (a response, a
     /// frame, a mirrored call), which only subscribers get.
     pub provenance: Option<Provenance>,
-    /// Evenly spread, so `lane % n` chooses among `n` publishers.
+    /// The messages of one lane are published in order. Lanes are evenly spread.
     pub lane: u32,
 }
 

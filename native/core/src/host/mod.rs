@@ -24,6 +24,12 @@ pub trait Host: Send + Sync + 'static {
     /// The core bounds the number and size of messages that are not yet settled.
     fn publish(&self, publication: Publication, confirmation: Confirmation);
 
+    /// From its return on, the host may keep from the agent any message whose topic does not start
+    /// with one of these bytes.
+    async fn hear_only(&self, _initials: &[u8]) -> Result<(), HostError> {
+        Ok(())
+    }
+
     /// The provider as it is configured now, with any `file://` key read.
     async fn provider(&self, name: &str) -> Result<Option<Provider>, HostError>;
 

@@ -23,6 +23,7 @@ pub use trigger::Trigger;
 use crate::catalog::{Catalog, Definition, Entry, Shelf};
 use crate::data::Cel;
 use crate::definition::{self, Document, Invalid, check_id};
+use crate::hearing::Initials;
 use crate::metrics::{Handle, PipelineMeters};
 use crate::run::Line;
 
@@ -84,6 +85,8 @@ pub struct Pipeline {
     pub reader: tokio::sync::Mutex<()>,
     /// Only if it has a persistent step.
     pub line: Option<Arc<Line>>,
+    /// Of the topics on which its steps can wait.
+    awaits: Initials,
     /// The tools that its steps name, each with the field that does.
     tools: Vec<(String, Arc<str>)>,
 }
@@ -140,6 +143,7 @@ impl Definition for Pipeline {
             steps,
             on_failure,
             meters: Handle::default(),
+            awaits: survey.awaits,
             tools: survey.tools,
         };
         Ok((pipeline, definition::to_document(&config)))
@@ -182,6 +186,7 @@ impl Definition for Pipeline {
     ) {
         if let Some(new) = new {
             new.meters.or_share(|| old.map(|old| old.meters.get().clone()));
+            catalog.initials = catalog.initials.with(new.awaits);
         }
         if let Some(old) = old
             && let Some(filter) = &old.trigger.filter
@@ -192,6 +197,7 @@ impl Definition for Pipeline {
             && let Some(filter) = &new.trigger.filter
         {
             catalog.triggers.insert(filter, new.clone());
+            catalog.initials = catalog.initials.with(Initials::of(filter));
         }
     }
 }
@@ -209,6 +215,7 @@ impl BudgetConfig {
 struct Survey {
     ids: HashSet<Arc<str>>,
     converses: bool,
+    awaits: Initials,
     tools: Vec<(String, Arc<str>)>,
 }
 
@@ -229,6 +236,7 @@ impl Survey {
                 ));
             }
             self.converses |= step.action.converses();
+            self.awaits = self.awaits.with(step.action.awaits());
             self.tools.extend(
                 step.action
                     .tools()

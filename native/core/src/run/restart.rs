@@ -48,6 +48,7 @@ impl Runs {
                 owner.runs.await_queue(RECOVERY, Queue::is_at_rest).await;
             }
             owner.watches.end_catching_up();
+            owner.definitions.hearing.narrow().await;
         });
     }
 

@@ -6,17 +6,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arc_swap::ArcSwap;
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::context;
 use super::record::Record;
 use crate::clock::{self, Millis};
-use crate::cluster::Envelope;
+use crate::cluster::{Envelope, Question};
 use crate::data;
 use crate::engine::Engine;
+use crate::fault::Fault;
+use crate::hearing::Initials;
 use crate::host::{Message, Standing};
 use crate::topic::FilterIndex;
 
@@ -24,6 +28,9 @@ use crate::topic::FilterIndex;
 const MAX_EVENT_DEPTH: usize = 120;
 const MAX_EARLY_BYTES: usize = 16 << 20;
 const EARLY_OVERHEAD_BYTES: usize = 1024;
+
+/// Whether every run that waited for a message has it safe.
+pub type Delivery = oneshot::Receiver<bool>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Watch {
@@ -70,9 +77,9 @@ impl Early {
 }
 
 impl Watches {
-    pub fn begin(&self, engine: &Engine, watch: Watch) {
+    pub fn begin(&self, engine: &Arc<Engine>, watch: Watch) {
         engine.cluster.broadcast(&Envelope::Watch(watch.clone()));
-        self.insert(watch);
+        self.insert(engine, watch);
     }
 
     pub fn end(&self, engine: &Engine, name: &Arc<str>) {
@@ -80,7 +87,16 @@ impl Watches {
         self.remove(name);
     }
 
-    pub fn insert(&self, watch: Watch) {
+    pub fn insert(&self, engine: &Arc<Engine>, watch: Watch) {
+        let (known, initials) =
+            (engine.definitions.current().initials, Initials::of(&watch.filter));
+        if known.with(initials) != known {
+            // The run is of a version from before the agent started.
+            let engine = engine.clone();
+            engine
+                .clone()
+                .spawn(async move { drop(engine.definitions.hearing.widen(initials).await) });
+        }
         let (mut by_name, watch) = (self.by_name.lock(), Arc::new(watch));
         if by_name.insert(watch.name.clone(), watch.clone()).is_none() {
             self.edit(|index| index.insert(&watch.filter, watch.clone()));
@@ -104,8 +120,8 @@ impl Watches {
         !self.early.is_over() || self.index.load().has_match(topic)
     }
 
-    /// Hands the message to each run that waits for it, and returns whether there is one.
-    pub fn offer(&self, engine: &Arc<Engine>, message: &Message) -> bool {
+    /// Hands the message to each run that waits for it, and returns `None` if there is none.
+    pub fn offer(&self, engine: &Arc<Engine>, message: &Message) -> Option<Delivery> {
         if !self.early.is_over() {
             self.early.keep(message);
         }
@@ -133,7 +149,7 @@ impl Watches {
         engine: &Arc<Engine>,
         message: &Message,
         is_meant: impl Fn(&Watch) -> bool,
-    ) -> bool {
+    ) -> Option<Delivery> {
         let mut watches = Vec::new();
         self.index.load().for_each_match(&message.topic, |watch| {
             let may_hear =
@@ -141,22 +157,15 @@ impl Watches {
             watches.extend((may_hear && is_meant(watch)).then(|| watch.clone()));
         });
         if watches.is_empty() {
-            return false;
+            return None;
         }
-        let (owner, message) = (engine.clone(), message.clone());
+        let (owner, message, (done, delivery)) =
+            (engine.clone(), message.clone(), oneshot::channel());
         engine.spawn(async move {
-            for watch in watches {
-                owner.watches.remove(&watch.name);
-                if watch.node == owner.cluster.node {
-                    deliver(&owner, watch.iid, &watch.name, &message);
-                } else {
-                    let (iid, name, message) =
-                        (watch.iid, watch.name.clone(), Box::new(message.clone()));
-                    owner.cluster.send(&watch.node, &Envelope::Watched { iid, name, message });
-                }
-            }
+            let handovers = watches.iter().map(|watch| hand_over(&owner, watch, &message));
+            let _ = done.send(!join_all(handovers).await.contains(&false));
         });
-        true
+        Some(delivery)
     }
 
     /// Tells the peers of this node's watches, since one of them may be new.
@@ -176,8 +185,14 @@ impl Watches {
     }
 }
 
-/// Signals a run of this node. A payload that is nested too deep counts as `null`.
-pub fn deliver(engine: &Arc<Engine>, iid: Uuid, name: &str, message: &Message) {
+/// Signals a run of this node, and returns once that is safe. A payload that is nested too deep
+/// counts as `null`.
+pub async fn deliver(
+    engine: &Arc<Engine>,
+    iid: Uuid,
+    name: &str,
+    message: &Message,
+) -> Result<(), Fault> {
     let event = data::from_payload(&message.payload)
         .ok()
         .filter(|event| data::measure(event).depth <= MAX_EVENT_DEPTH);
@@ -185,13 +200,25 @@ pub fn deliver(engine: &Arc<Engine>, iid: Uuid, name: &str, message: &Message) {
         [("event", event.unwrap_or_default()), ("message", context::describe(message))]
             .into_iter()
             .collect();
-    let (owner, signal) = (engine.clone(), Record::Signalled { name: name.to_owned(), value });
-    engine.spawn(async move {
-        owner.runs.await_recovery().await;
-        if let Err(fault) = owner.runs.interrupt(&owner, iid, signal).await {
-            owner.reporter.warn("awaited_message_not_kept", || {
-                vec![("iid", iid.to_string()), ("reason", fault.reason)]
-            });
-        }
-    });
+    engine.runs.await_recovery().await;
+    let signal = Record::Signalled { name: name.to_owned(), value };
+    engine.runs.interrupt(engine, iid, signal).await.map(drop)
+}
+
+/// Hands the message to the run that waits, on whichever node. Returns false if that node is up
+/// and could not keep it.
+async fn hand_over(engine: &Arc<Engine>, watch: &Watch, message: &Message) -> bool {
+    let Watch { iid, name, node, .. } = watch;
+    engine.watches.remove(name);
+    let outcome = if *node == engine.cluster.node {
+        deliver(engine, *iid, name, message).await
+    } else {
+        let (name, message) = (name.clone(), Box::new(message.clone()));
+        engine.cluster.ask(node, Question::Watched { iid: *iid, name, message }).await.map(drop)
+    };
+    let report = |fault: Fault| {
+        let fields = || vec![("iid", iid.to_string()), ("reason", fault.reason)];
+        engine.reporter.warn("awaited_message_not_kept", fields);
+    };
+    outcome.map_err(report).is_ok() || !engine.cluster.is_up(node)
 }

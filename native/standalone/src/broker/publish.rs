@@ -117,7 +117,7 @@ impl Broker {
         let (receipt, kept) = oneshot::channel();
         let receipt = move |kept| _ = receipt.send(kept);
         let verdict = match self.agent.reader_for(&message) {
-            Some(reader) => reader.accept(message, Box::new(receipt)).await,
+            Some(reader) => reader.accept(message, || Box::new(receipt)).await,
             None => self.agent.accept(message, || Box::new(receipt)),
         };
         match verdict {

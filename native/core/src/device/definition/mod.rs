@@ -19,6 +19,7 @@ pub use services::{Mcp, Rtc, SAMPLE_RATES, Speech};
 use crate::catalog::{Catalog, Definition, Entry, Shelf};
 use crate::definition::secret::Holder;
 use crate::definition::{self, Document, Invalid, Lines, check_id};
+use crate::hearing::Initials;
 use crate::model::Target;
 use crate::session::{self, Limits};
 use crate::tool;
@@ -206,6 +207,7 @@ impl Definition for DeviceAgent {
         if let Some(new) = new {
             for topic in &new.data_topics {
                 catalog.data_topics.insert(&topic.filter, (new.clone(), topic.clone()));
+                catalog.initials = catalog.initials.with(Initials::of(&topic.filter));
             }
         }
     }

@@ -11,6 +11,7 @@ use super::{Action, Brief, Next, Performed, Start, Work, compile_result_path};
 use crate::data::{self, Path, Template};
 use crate::definition::{Config, Invalid};
 use crate::fault::{Code, Fault, excerpt};
+use crate::hearing::Initials;
 use crate::run::{Site, Watch};
 use crate::{clock, topic};
 
@@ -34,6 +35,7 @@ struct ForMessage {
     filter: Template,
     /// Those that the definition itself holds. A value from the context must add none.
     wildcards: usize,
+    initials: Initials,
     result_path: Option<Path>,
 }
 
@@ -51,6 +53,11 @@ impl Config<Box<dyn Action>> for Wait {
                     filter: Template::compile(&source.as_str().into())
                         .map_err(|invalid| invalid.within("topic"))?,
                     wildcards: wildcards(source),
+                    initials: match source.as_bytes() {
+                        // The context says how the topic starts.
+                        [b'$', b'{' | b'.', ..] => Initials::ALL,
+                        _ => Initials::of(source),
+                    },
                     result_path: compile_result_path(
                         self.result_path.as_deref().unwrap_or_default(),
                     )?,
@@ -83,6 +90,10 @@ impl Action for ForMessage {
 
     fn result_path(&self) -> Option<&Path> {
         self.result_path.as_ref()
+    }
+
+    fn awaits(&self) -> Initials {
+        self.initials
     }
 
     fn default_timeout_ms(&self) -> Option<NonZeroU64> {
