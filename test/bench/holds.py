@@ -36,15 +36,13 @@ Ordinary = [screen, accept_small, acknowledge, notify, standing, permits, add_li
     definitions_changed, small_peer_message, publications, confirm, reply],
 [1 = erlang:trace_pattern({emqx_agent_nif, Name, Arity}, [{'_', [], [{return_trace}]}], [local])
     || {Name, Arity} <- emqx_agent_nif:module_info(functions), lists:member(Name, Ordinary)],
-erlang:trace(all, true, [call, arity, timestamp, cpu_timestamp, {tracer, Tracer}]).
-"""
+erlang:trace(all, true, [call, arity, timestamp, cpu_timestamp, {tracer, Tracer}])."""
 REPORT = """
 bench_holds ! {report, self()},
 receive {holds, Holds} ->
     {P99, _} = lists:nth(length(Holds) * 99 div 100, Holds),
     {length(Holds), P99, lists:last(Holds)}
-end.
-"""
+end."""
 
 
 def one_step(size: int) -> Workload:
