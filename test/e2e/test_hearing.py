@@ -26,9 +26,7 @@ def test_whatever_listens_on_a_new_first_byte_hears_the_next_message(host):
     with host() as broker, Agent(broker) as agent:
         await_skipping(broker)
         for topic in ("alarm/1", "/bell", "é/1"):
-            pipeline = agent.pipeline(trigger={"topic": topic})
-            agent.client.publish(topic, 1)
-            assert pipeline.completed()["event"] == 1
+            assert agent.pipeline(trigger={"topic": topic}).run(1)["event"] == 1
 
         model = agent.model()
         model.script(says("ok"))
