@@ -28,6 +28,9 @@ flush() ->
 -spec flush_alone() -> boolean().
 flush_alone() ->
     Cores = lists:usort([node() | mria_membership:running_core_nodelist()]),
+    %% A transaction on tables of two kinds counts only once its decision is in the log, and returns
+    %% as soon as it has asked this server to put it there.
+    _ = erpc:multicall(Cores, mnesia_recover, sync, [], ?TIMEOUT),
     lists:member({ok, ok}, erpc:multicall(Cores, mnesia, sync_log, [], ?TIMEOUT)).
 
 loop() ->

@@ -82,6 +82,18 @@ def test_an_acknowledged_message_reaches_its_waiting_run_after_a_kill(agent, rep
     eventually(lambda: {it.json["qos"] for it in report.requests.all} == {1, 2}, "both to go on")
 
 
+@pytest.mark.emqx
+def test_a_definition_survives_a_kill_though_mnesia_is_slow_to_log_its_decision(agent):
+    agent.broker.eval(
+        "sys:suspend(mnesia_recover), timer:apply_after(2500, sys, resume, [mnesia_recover])."
+    )
+    pipeline = agent.pipeline()
+
+    agent.restart(kill=True)
+
+    assert agent.api.status(pipeline.path) == 200
+
+
 def test_a_write_that_was_cut_off_is_not_repeated(agent, report):
     finished, cut_off = Service(agent), Service(agent, stalls=1)
     steps = [finished.step(), cut_off.step(on_error="continue", result_path="$.write")]
