@@ -28,9 +28,12 @@ screen(<<"$delayed/", _/binary>>, Message, Agent, _Listeners) ->
 screen(Topic, Message, Agent, Listeners) ->
     case emqx_agent_nif:screen(Agent, Topic, emqx_message:payload(Message)) of
         ignored -> ok;
-        taken -> act(taken, puback(emqx_message:to_map(Message)), Message);
+        taken -> turn_down(emqx_message:qos(Message), Message);
         wanted -> offer(Message, Agent, Listeners)
     end.
+
+turn_down(1, Message) -> act(taken, puback(emqx_message:to_map(Message)), Message);
+turn_down(_QoS, _Message) -> ok.
 
 offer(Message, Agent, Listeners) ->
     Fields = emqx_message:to_map(Message),

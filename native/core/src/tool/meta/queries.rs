@@ -89,7 +89,11 @@ impl Query for Providers {
 }
 
 async fn shown<T: Definition>(engine: &Engine) -> Result<Vec<Value>, Fault> {
-    let catalog = engine.definitions.refresh().await?;
+    // Only another node can have saved something that this one does not know yet.
+    let catalog = match engine.cluster.peers().is_empty() {
+        true => engine.definitions.snapshot(),
+        false => engine.definitions.refresh().await?,
+    };
     Ok(catalog.list::<T>().into_iter().map(|entry| entry.versioned().into()).collect())
 }
 
