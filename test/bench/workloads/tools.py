@@ -89,7 +89,7 @@ def over_cap(
     return wide(name, title, traffic=traffic, expected=['"ok"', *expected], **fields)
 
 
-@over_cap("message__publish", {"topic": "alerts", "payload": NOTE}, "published")
+@over_cap("message__publish", {"topic": "alerts", "payload": NOTE}, f"{PREFIX}alerts")
 def cap_publish(scene: Scene) -> None:
     scene.publisher({"type": "string"}, "get")
 

@@ -47,16 +47,19 @@ pub struct Report {
 }
 
 pub async fn run(round: &Round) -> Result<Report> {
-    let mut subscriber = Client::connect(round.port, "bench-subscriber").await?;
+    // EMQX refuses a client id whose last connection it is still clearing away.
+    let connect =
+        async |role| Client::connect(round.port, &format!("{role}-{}", std::process::id())).await;
+    let mut subscriber = connect("subscriber").await?;
     subscriber.subscribe(&round.result_filter).await?;
     if !round.bystander.is_empty() {
-        let mut bystander = Client::connect(round.port, "bench-bystander").await?;
+        let mut bystander = connect("bystander").await?;
         for filter in &round.bystander {
             bystander.subscribe(filter).await?;
         }
         tokio::spawn(stand_by(bystander));
     }
-    let mut publisher = Client::connect(round.port, "bench-publisher").await?;
+    let mut publisher = connect("publisher").await?;
     let mut ledger = Ledger::new(round);
     let mut unacknowledged = 0;
     let start = Instant::now();
