@@ -358,7 +358,10 @@ def test_conversations_and_budgets_go_on_when_their_node_ends(agents, nodes, mod
 
     try:
         assert answers(pipeline, agents[2]) == [2] * len(KEYS)
-        assert {session.ask("second")["text"] for session in sessions} == {"2"}
+        for session in sessions:
+            session.request("second")
+            # An owner that is killed just as it answers can leave an `error` after its `final`.
+            assert session.frames.until(lambda frame: frame["type"] == "final")[-1]["text"] == "2"
         assert {spender.fail({"key": key})["code"] for key in KEYS} == {"budget_exceeded"}
         missed = watched([agents[0], agents[2]])
     finally:

@@ -16,13 +16,13 @@ from paho.mqtt.properties import Properties
 from harness.api import Json
 from harness.broker import Broker
 from harness.names import LOOPBACK, unique
-from harness.wait import PATIENCE, Inbox
+from harness.wait import PATIENCE, Inbox, eventually
 
 T = TypeVar("T")
 
 # Loopback too, but not an address that makes a client an operator.
 DEVICE_ADDRESS = "127.0.0.2"
-NOT_AUTHORIZED, QUOTA_EXCEEDED = 0x87, 0x97
+NOT_AUTHORIZED, SERVER_BUSY, QUOTA_EXCEEDED = 0x87, 0x89, 0x97
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,11 @@ class Client:
 
     def connect(self) -> None:
         """Connects, or reconnects after a restart, and renews every subscription."""
+        eventually(self._try_to_connect, "the broker to clear the last connection away")
+        for subscription in self._subscriptions:
+            self._send_subscribe(subscription)
+
+    def _try_to_connect(self) -> bool:
         self.close()
         self.disconnected.clear()
         self._answers.clear()
@@ -113,9 +118,10 @@ class Client:
         if isinstance(connection := self._paho.socket(), socket.socket):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._paho.loop_start()
-        self._expect_success(0)
-        for subscription in self._subscriptions:
-            self._send_subscribe(subscription)
+        code = self._await_answer(0)
+        if code >= 0x80 and code != SERVER_BUSY:
+            raise RefusedError(code)
+        return code != SERVER_BUSY
 
     def close(self) -> None:
         self._paho.disconnect()
