@@ -19,7 +19,7 @@ from harness.model import Usage, calls, failure, says, set_result
 from harness.names import unique
 from harness.package import TARBALL
 from harness.runs import ended, listed
-from harness.steps import closed_object, llm_loop, publish
+from harness.steps import closed_object, llm_loop, publish, wait_for
 from harness.volcengine import Volcengine
 from harness.wait import Gate, eventually
 
@@ -325,7 +325,7 @@ def waiting_run(pipeline, on):
     return topic
 
 
-WAIT = {"id": "wait", "type": "wait", "topic": "${event.topic}", "result_path": "$.heard"}
+WAIT = wait_for("${event.topic}")
 
 
 def test_a_wait_step_hears_a_message_from_any_node(agents):

@@ -11,7 +11,7 @@ from harness.agent import Agent
 from harness.endpoint import Response
 from harness.model import calls, says
 from harness.mqtt import QUOTA_EXCEEDED
-from harness.steps import call_tool, llm_loop, publish
+from harness.steps import call_tool, llm_loop, publish, wait_for
 from harness.wait import Gate, eventually
 
 OK = Response.json({"ok": True})
@@ -60,12 +60,9 @@ def test_every_acknowledged_event_ends_after_a_kill(agent, report):
     assert [request.json["n"] for request in report.requests.all[40:]] == [40]
 
 
-WAIT = {"id": "wait", "type": "wait", "topic": "${event.topic}", "result_path": "$.heard"}
-
-
 def waiting_run(agent, *later_steps):
     """Starts a run that waits for a message, and returns that message's topic."""
-    pipeline = agent.pipeline(WAIT, *later_steps)
+    pipeline = agent.pipeline(wait_for("${event.topic}"), *later_steps)
     topic = f"door/{os.urandom(4).hex()}"
     pipeline.trigger({"topic": topic}, qos=1)
     pipeline.await_parked()

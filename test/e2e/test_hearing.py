@@ -5,6 +5,7 @@ import pytest
 from harness.agent import Agent
 from harness.devices import Talker, host_agent
 from harness.model import says
+from harness.steps import wait_for
 from harness.wait import eventually
 
 pytestmark = pytest.mark.emqx
@@ -16,7 +17,7 @@ def await_skipping(broker):
 
 
 def waiting_for(agent, topic):
-    pipeline = agent.pipeline({"id": "w", "type": "wait", "topic": topic, "result_path": "$.heard"})
+    pipeline = agent.pipeline(wait_for(topic))
     pipeline.trigger({"site": "yard"}, qos=1)
     pipeline.await_parked()
     return pipeline

@@ -6,12 +6,8 @@ from harness.agent import pipeline_definition
 from harness.endpoint import Response
 from harness.model import calls, says
 from harness.names import unique
-from harness.steps import call_tool, llm_loop, publish
+from harness.steps import call_tool, llm_loop, publish, wait_for
 from harness.wait import Gate, eventually
-
-
-def wait_for(topic, **fields):
-    return {"id": "wait", "type": "wait", "topic": topic, "result_path": "$.heard"} | fields
 
 
 def test_a_step_runs_only_when_its_condition_holds(agent, out):

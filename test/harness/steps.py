@@ -39,3 +39,8 @@ def closed_object(**types: Json) -> Json:
         "required": list(types),
         "additionalProperties": False,
     }
+
+
+def wait_for(topic: str, **fields: Json) -> Json:
+    """Leaves the message at `$.heard`."""
+    return {"id": "wait", "type": "wait", "topic": topic, "result_path": "$.heard"} | fields
