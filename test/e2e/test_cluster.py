@@ -361,7 +361,10 @@ def test_conversations_and_budgets_go_on_when_their_node_ends(agents, nodes, mod
         for session in sessions:
             session.request("second")
             # An owner that is killed just as it answers can leave an `error` after its `final`.
-            assert session.frames.until(lambda frame: frame["type"] == "final")[-1]["text"] == "2"
+            end = session.end()
+            if ending == "kill" and end.get("code") == "node_unreachable":
+                end = session.end()
+            assert end.get("text") == "2", end
         assert {spender.fail({"key": key})["code"] for key in KEYS} == {"budget_exceeded"}
         missed = watched([agents[0], agents[2]])
     finally:
