@@ -1,8 +1,8 @@
 //! The Erlang side of a receipt. A connection learns the packet id to acknowledge only after the
 //! event is with the journal, so the two meet here, in either order.
 //!
-//! The tickets of one publisher are numbers in one book, since a resource for each would cost more
-//! than journaling the event.
+//! The tickets of one publisher are numbers in one book, which spares the VM a resource for each
+//! event.
 
 use std::collections::VecDeque;
 
